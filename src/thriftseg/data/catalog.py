@@ -1,0 +1,47 @@
+"""What every data source is read into."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from thriftseg.labels import LabelClass
+
+Split = Literal["train", "val", "test"]
+SPLITS: tuple[Split, ...] = get_args(Split)
+Pixels = NDArray[np.uint8]
+MaskReader = Callable[[], Pixels]
+"""Returns (H, W) class numbers and VOID, aligned with `read_image`; raises ThriftsegError for a bad file."""
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    name: str
+    """Unique in its source and the same on every machine."""
+    image: Path
+    mask: MaskReader | None = None
+    """None for an image of the unlabelled pool."""
+    mask_file: Path | None = None
+    split: Split | None = None
+    """The split that the source gives, if it gives one."""
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    file: str
+    message: str
+    stops_run: bool = True
+
+
+@dataclass
+class Catalog:
+    layout: str
+    classes: list[LabelClass]
+    samples: list[Sample]
+    """A source that lists an image in two splits gives two samples of one name."""
+    problems: list[Problem] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """What a reader of the scores must know, such as that the images are generated."""

@@ -1,0 +1,73 @@
+"""The JSON half of a saved model. Reading it needs no torch."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from thriftseg.labels import LabelClass
+from thriftseg.records import Record
+
+CARD_FILE = "model.json"
+WEIGHTS_FILE = "weights.safetensors"
+
+
+class Normalisation(Record):
+    """Per RGB channel, on the 0..1 scale."""
+
+    mean: tuple[float, float, float]
+    std: tuple[float, float, float]
+
+
+class Scale(Record):
+    """The size at which a model sees an image: a fixed short side, or a fixed share of the image's own size."""
+
+    short_side: int | None = Field(default=None, ge=1)
+    factor: float | None = Field(default=None, gt=0)
+
+    @model_validator(mode="after")
+    def _has_one_rule(self) -> Self:
+        if (self.short_side is None) == (self.factor is None):
+            raise ValueError("give either short_side or factor")
+        return self
+
+    def size_for(self, height: int, width: int) -> tuple[int, int]:
+        factor = self.factor or (self.short_side or 0) / min(height, width)
+        return max(1, round(height * factor)), max(1, round(width * factor))
+
+
+class Architecture(Record):
+    network: Literal["unet", "deeplab", "foundation"]
+    encoder: str
+    """A timm architecture without its weights' tag (`resnet34`), or `vgg16_bn_sobel`."""
+
+
+class Origin(Record):
+    """Where weights came from."""
+
+    arm: str
+    seed: int | None = None
+    fingerprint: str | None = None
+    """Identifies the training; its MLflow run carries the same value as a tag."""
+    notes: list[str] = []
+
+
+class ModelCard(Record):
+    format: Literal[1] = 1
+    kind: Literal["segmentation"] = "segmentation"
+    architecture: Architecture
+    classes: list[LabelClass]
+    normalisation: Normalisation
+    scale: Scale
+    origin: Origin
+
+
+class PretrainedCard(Record):
+    """A starting point for fine-tuning. Its tensors are named as in the network: `encoder.*`, `decoder.*`."""
+
+    format: Literal[1] = 1
+    kind: Literal["pretrained"] = "pretrained"
+    encoder: str
+    parts: list[Literal["encoder", "decoder"]]
+    """What the weights cover; empty for a random start."""
+    normalisation: Normalisation
+    origin: Origin

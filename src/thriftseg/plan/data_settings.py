@@ -1,0 +1,30 @@
+"""The `data` section of params.yaml."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from thriftseg.records import Record
+
+
+class DataSettings(Record):
+    source: str = Field(min_length=1)
+    """`demo`, `voc` or a path."""
+    voc_protocol: Literal["2007", "2012", "2012-aug"] | None = None
+    """Which lists of a VOCdevkit are train, val and test. None: the fullest of 2012 and 2007 that is there."""
+    mirror: str | None = None
+    archives: str = "data/archives"
+    demo_images: int = Field(default=600, ge=40)
+    seed: int = Field(default=0, ge=0)
+    keep_overlap: bool = False
+    group_by: str | None = None
+    """`folder`, or a regular expression whose first group (or whole match) in the file name names the group."""
+    exclude: list[str] = []
+    skip_bad_files: bool = False
+    value_255: Literal["auto", "class", "ignore"] = "auto"
+    train_images: int | None = Field(default=None, ge=1)
+    weak_labels: str | None = None
+    """`scribbles` or `clicks` (simulated from the masks), `scribblesup` (download), or a folder."""
+    scale: float | None = Field(default=None, gt=0, le=4)
+    pool_side: int = Field(default=384, ge=32)
+    overhead: bool = False

@@ -1,0 +1,77 @@
+"""What a fine-tuning leaves for the report, and the one definition of mIoU."""
+
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from thriftseg.records import Record
+
+# The layout of a fine-tuning's folder.
+MODEL_FOLDER = "model"
+SCORES_FOLDER = "scores"
+"""A `Score` for each way of using the model: `plain.json`, and `crf.json` with post-processing."""
+PREDICTIONS_FOLDER = "predictions"
+"""`<plain or crf>/<index in the test split>.png`: class numbers for a few test images, at reduced size."""
+HISTORY_FILE = "history.json"
+COST_FILE = "cost.json"
+
+
+def pixel_counts(truth: NDArray[np.uint8], prediction: NDArray[np.uint8], classes: int) -> NDArray[np.int64]:
+    """(3, classes): the pixels that are right, true and predicted. Truth that is no class counts nowhere."""
+    pairs = truth.ravel().astype(np.uint16) * np.uint16(256) + prediction.ravel()
+    confusion = np.bincount(pairs, minlength=256 * 256).reshape(256, 256)[:classes, :classes]
+    return np.stack([confusion.diagonal(), confusion.sum(1), confusion.sum(0)])
+
+
+def class_iou(counts: NDArray) -> NDArray[np.float64]:
+    """(..., 3, classes) counts to (..., classes); NaN for a class in neither truth nor prediction."""
+    right, true, predicted = np.moveaxis(counts, -2, 0)
+    with np.errstate(invalid="ignore"):
+        return right / (true + predicted - right)
+
+
+def mean_iou(counts: NDArray) -> NDArray[np.float64]:
+    iou = class_iou(counts)
+    return np.nansum(iou, axis=-1) / np.maximum(np.isfinite(iou).sum(axis=-1), 1)
+
+
+class SplitCounts(Record):
+    names: list[str]
+    counts: list[list[list[int]]]
+    """`pixel_counts` of each image."""
+
+    def array(self) -> NDArray[np.int64]:
+        return np.array(self.counts, dtype=np.int64)
+
+    def miou(self) -> float:
+        return float(mean_iou(self.array().sum(0)))
+
+
+class Score(Record):
+    format: Literal[1] = 1
+    arm: str
+    factors: dict[str, str | int]
+    """What the study varies, such as `encoder`, `supervision`, `postprocessing` or `labels`."""
+    seed: int
+    split_hash: str
+    """Equal between scores that were taken on the same val and test images and masks."""
+    classes: list[str]
+    val: SplitCounts
+    test: SplitCounts
+
+
+class History(Record):
+    """A training's curves: each metric's (step, value) points."""
+
+    curves: dict[str, list[tuple[int, float]]]
+    best_step: int
+
+
+class Cost(Record):
+    """Kept apart from the scores, because times differ between identical runs."""
+
+    parameters: int
+    training_seconds: float
+    seconds_per_image: float
+    device: str

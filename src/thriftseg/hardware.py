@@ -1,0 +1,35 @@
+"""Which device to use, and at what precision."""
+
+import platform
+
+import torch
+
+
+def default_device() -> torch.device:
+    return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
+
+
+def autocast_dtype(device: torch.device) -> torch.dtype | None:
+    """The 16-bit type that the hardware computes in itself. An emulated one is slower than fp32."""
+    if device.type == "cuda":
+        if torch.version.hip:
+            return torch.bfloat16
+        major, _ = torch.cuda.get_device_capability(device)
+        # Tensor cores came with compute capability 7, and their bf16 with 8.
+        return torch.bfloat16 if major >= 8 else torch.float16 if major == 7 else None
+    if device.type == "cpu":
+        capabilities = torch.cpu.get_capabilities()
+        if capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"):
+            return torch.bfloat16
+    return None
+
+
+def describe(device: torch.device) -> str:
+    precision = {torch.bfloat16: "bf16", torch.float16: "fp16", None: "fp32"}[autocast_dtype(device)]
+    if device.type == "cuda":
+        return f"{torch.cuda.get_device_name(device)}, {precision}"
+    if device.type == "cpu":
+        name = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
+        threads = torch.get_num_threads()
+        return f"{name} CPU, {threads} thread{'s' * (threads > 1)}, {precision}"
+    return f"{device.type}, {precision}"

@@ -1,0 +1,68 @@
+"""A saved model: a folder with a JSON card and safetensors weights. Loading it runs no code and calls nowhere."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from thriftseg.errors import ThriftsegError
+from thriftseg.models.card import CARD_FILE, WEIGHTS_FILE, ModelCard, PretrainedCard
+from thriftseg.models.network import Network
+from thriftseg.models.networks import build_network
+
+
+class SkipRandomInit(TorchFunctionMode):
+    """For building a module whose weights are about to be replaced.
+
+    The meta device would do the same, but lose the buffers that are computed rather than saved.
+    """
+
+    def __torch_function__(self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
+        kwargs = kwargs or {}
+        if getattr(func, "__name__", "") in ("normal_", "uniform_", "kaiming_uniform_", "erfinv_"):
+            return args[0] if args else kwargs["tensor"]
+        return func(*args, **kwargs)
+
+
+def save_weights(folder: Path, card: ModelCard | PretrainedCard, tensors: Mapping[str, Tensor]) -> None:
+    """The same values give the same bytes, whatever their device or memory layout."""
+    folder.mkdir(parents=True, exist_ok=True)
+    plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    (folder / WEIGHTS_FILE).write_bytes(safetensors.torch.save(plain))
+    card.write(folder / CARD_FILE)
+
+
+def read_tensors(file: Path) -> dict[str, Tensor]:
+    try:
+        return safetensors.torch.load_file(file)
+    except (OSError, safetensors.SafetensorError) as error:
+        raise ThriftsegError(f"{file}: not readable as safetensors weights ({error})") from error
+
+
+def check_fit(tensors: Mapping[str, Tensor], wanted: Mapping[str, Tensor], source: object, target: str) -> None:
+    """Raises unless the two have the same names and shapes."""
+    faults = {
+        "missing": [name for name in wanted if name not in tensors],
+        "not part of it": [name for name in tensors if name not in wanted],
+        "of another shape": [name for name in wanted if name in tensors and tensors[name].shape != wanted[name].shape],
+    }
+    found = [f"{len(names)} {fault}, such as {names[0]}" for fault, names in faults.items() if names]
+    if found:
+        raise ThriftsegError(f"{source}: its tensors do not fit {target}: {'; '.join(found)}")
+
+
+def load_model(folder: Path) -> tuple[ModelCard, Network]:
+    """The network is on the CPU, in evaluation mode."""
+    if not (folder / CARD_FILE).is_file():
+        raise ThriftsegError(f"{folder}: not a model: give a folder that holds {CARD_FILE}, such as results/best")
+    card = ModelCard.read(folder / CARD_FILE)
+    with SkipRandomInit():
+        network = build_network(card.architecture, len(card.classes))
+    tensors = read_tensors(folder / WEIGHTS_FILE)
+    check_fit(tensors, network.state_dict(), folder / WEIGHTS_FILE, f"the network that {CARD_FILE} describes")
+    network.load_state_dict(tensors)
+    return card, network.eval()

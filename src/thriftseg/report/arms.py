@@ -1,0 +1,137 @@
+"""Reads a study's score records into arms, keeping of each record only what the report needs."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean, stdev
+
+import numpy as np
+from numpy.typing import NDArray
+
+from thriftseg.errors import ThriftsegError
+from thriftseg.report.intervals import Bootstrap, Estimate, Measurement
+from thriftseg.report.study import StudyResults
+from thriftseg.scores import COST_FILE, HISTORY_FILE, SCORES_FOLDER, Cost, History, Score, class_iou
+
+Factors = dict[str, str | int]
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    seed: int
+    val_miou: float
+    test: Measurement
+    class_iou: NDArray[np.float64]
+    history: History
+    cost: Cost
+
+
+@dataclass(frozen=True)
+class Arm:
+    name: str
+    factors: Factors
+    variant: str
+    """`plain`, or `crf` for another arm's models with post-processing."""
+    runs: list[Run]
+
+    @property
+    def crf(self) -> bool:
+        return self.variant == "crf"
+
+    @property
+    def by_seed(self) -> dict[int, Measurement]:
+        return {run.seed: run.test for run in self.runs}
+
+    @property
+    def deviation(self) -> float | None:
+        return stdev(run.test.value for run in self.runs) if len(self.runs) > 1 else None
+
+    @property
+    def val_miou(self) -> float:
+        return fmean(run.val_miou for run in self.runs)
+
+    @property
+    def best_run(self) -> Run:
+        return max(self.runs, key=lambda run: run.val_miou)
+
+    def class_iou(self) -> list[float | None]:
+        """Each class's mean over the seeds that score it; None if none does."""
+        means = np.ma.masked_invalid([run.class_iou for run in self.runs]).mean(axis=0)
+        return list(means.tolist())
+
+    def curve(self, key: str) -> list[tuple[int, float]]:
+        """The mean over seeds at each step."""
+        values: dict[int, list[float]] = {}
+        for run in self.runs:
+            for step, value in run.history.curves.get(key, []):
+                values.setdefault(step, []).append(value)
+        return [(step, fmean(values[step])) for step in sorted(values)]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Arms that were scored on the same images."""
+
+    arms: list[Arm]
+    baseline: Arm | None
+    bootstrap: Bootstrap
+    split_hash: str
+    in_truth: NDArray[np.bool_]
+    """Which classes the test masks hold."""
+
+    @property
+    def seeds(self) -> list[int]:
+        return sorted({run.seed for arm in self.arms for run in arm.runs})
+
+    @property
+    def ranked(self) -> list[Arm]:
+        """Best on validation first. Ties keep the display order, so post-processing has to earn its place."""
+        return sorted(self.arms, key=lambda arm: -arm.val_miou)
+
+    def miou(self, arm: Arm) -> Estimate:
+        return self.bootstrap.estimate([run.test for run in arm.runs])
+
+    def difference(self, arm: Arm, other: Arm | None) -> Estimate | None:
+        return None if other is None or other is arm else self.bootstrap.difference(arm.by_seed, other.by_seed)
+
+
+def read_arms(study: StudyResults) -> Comparison:
+    if not study.runs:
+        raise ThriftsegError("There is nothing to report: select at least one arm and one seed.")
+    first_path = study.runs[0] / SCORES_FOLDER / "plain.json"
+    first = Score.read(first_path)
+    bootstrap = Bootstrap(len(_test_counts(first, first_path, study)))
+    arms: dict[str, Arm] = {}
+    for folder in study.runs:
+        history, cost = History.read(folder / HISTORY_FILE), Cost.read(folder / COST_FILE)
+        for variant in ("plain", "crf"):
+            path = folder / SCORES_FOLDER / f"{variant}.json"
+            if variant == "crf" and not path.exists():
+                continue
+            score = Score.read(path)
+            if score.split_hash != first.split_hash or sorted(score.test.names) != sorted(first.test.names):
+                raise ThriftsegError(
+                    f"{path} and {first_path} were scored on different images or masks, so they can't be compared. "
+                    "Run `dvc repro` to bring both up to date."
+                )
+            arm = arms.setdefault(score.arm, Arm(score.arm, score.factors, variant, []))
+            if score.seed in arm.by_seed or (arm.variant, arm.factors) != (variant, score.factors):
+                raise ThriftsegError(f"{path}: another result is also named {score.arm!r}. Give each arm its own name.")
+            counts = _test_counts(score, path, study)
+            test, per_class = bootstrap.measure(counts), class_iou(counts.sum(0))
+            arm.runs.append(Run(folder, score.seed, score.val.miou(), test, per_class, history, cost))
+    for arm in arms.values():
+        arm.runs.sort(key=lambda run: run.seed)
+    in_truth = first.test.array()[:, 1].sum(0) > 0
+    return Comparison(list(arms.values()), arms.get(study.baseline or ""), bootstrap, first.split_hash, in_truth)
+
+
+def _test_counts(score: Score, path: Path, study: StudyResults) -> NDArray[np.int64]:
+    """In order of image name, so that a resample picks the same images from every record."""
+    if score.classes != [label.name for label in study.classes]:
+        raise ThriftsegError(f"{path}: its classes are not the study's. Run `dvc repro` to bring it up to date.")
+    for name, split in (("val", score.val), ("test", score.test)):
+        shapes = {tuple(map(len, image)) for image in split.counts}
+        if shapes != {(len(score.classes),) * 3} or len(split.counts) != len(split.names):
+            raise ThriftsegError(f"{path}: {name} needs at least one image, and counts for each image and class.")
+    return score.test.array()[np.argsort(score.test.names, kind="stable")]

@@ -1,0 +1,67 @@
+"""Finds what a study's factors allow: gains from changing one factor, and series along the number of labels."""
+
+from dataclasses import dataclass
+
+from thriftseg.report.arms import Arm, Comparison
+from thriftseg.report.intervals import Estimate
+
+CONTRASTS = {
+    "crf_loss": ("supervision", "pce", "pce_crf"),
+    "postprocessing": ("postprocessing", "none", "crf"),
+}
+
+
+@dataclass(frozen=True)
+class Gain:
+    setting: str
+    """The factors that the two arms share."""
+    arm: Arm
+    over: Arm
+    estimate: Estimate
+
+
+def gains(comparison: Comparison, contrast: str) -> list[Gain]:
+    factor, before, after = CONTRASTS[contrast]
+    return [
+        Gain(setting(comparison.arms, arm, factor) or arm.name, arm, over, estimate)
+        for arm in comparison.arms
+        if arm.factors.get(factor) == after
+        for over in comparison.arms
+        if over.factors == arm.factors | {factor: before} and (estimate := comparison.difference(arm, over))
+    ]
+
+
+def varies(arms: list[Arm], factor: str) -> bool:
+    return len({arm.factors[factor] for arm in arms if factor in arm.factors}) > 1
+
+
+def setting(arms: list[Arm], arm: Arm, *without: str) -> str:
+    """An arm's first factor, and those others that vary in the study, in words."""
+    words = []
+    for place, (factor, value) in enumerate(arm.factors.items()):
+        if factor in without or (place and not varies(arms, factor)):
+            continue
+        if factor == "postprocessing":
+            words += ["post-processed"] if value == "crf" else []
+        else:
+            words.append(f"{value} labels" if factor == "labels" else str(value))
+    return ", ".join(words)
+
+
+def grouped(arms: list[Arm], *across: str) -> dict[str, list[Arm]]:
+    """The arms that have the factors `across`, by what else they share."""
+    groups: dict[str, list[Arm]] = {}
+    for arm in arms:
+        if arm.factors.keys() >= set(across):
+            groups.setdefault(setting(arms, arm, *across) or "all", []).append(arm)
+    return groups
+
+
+def label_series(arms: list[Arm]) -> dict[str, dict[int, Arm]]:
+    """Each model's arms by rising number of labels; empty unless the number varies."""
+    if not varies(arms, "labels"):
+        return {}
+    return {
+        name: dict(sorted({int(arm.factors["labels"]): arm for arm in group}.items()))
+        for name, group in grouped(arms, "labels").items()
+    }

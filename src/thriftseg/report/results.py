@@ -1,0 +1,40 @@
+"""Writes a study's results folder."""
+
+import shutil
+from pathlib import Path
+
+from thriftseg.errors import ThriftsegError
+from thriftseg.report import data_files, page, text
+from thriftseg.report.arms import read_arms
+from thriftseg.report.study import StudyResults
+from thriftseg.report.wording import BEST_FOLDER
+from thriftseg.scores import MODEL_FOLDER
+
+__all__ = ["StudyResults", "write_results"]
+
+FILES = {
+    "summary.json": data_files.summary_json,
+    "metrics.json": data_files.metrics_json,
+    "table.csv": data_files.table_csv,
+    "curves.csv": data_files.curves_csv,
+    "table.md": text.markdown,
+    "report.html": page.report_html,
+}
+
+
+def write_results(study: StudyResults, out: Path) -> str:
+    """Returns what to print. Every input is read before anything in `out` changes."""
+    comparison = read_arms(study)
+    contents = {name: render(study, comparison) for name, render in FILES.items()}
+    model = comparison.ranked[0].best_run.folder / MODEL_FOLDER
+    if not model.is_dir():
+        raise ThriftsegError(f"{model}: the best model is missing. Run `dvc repro` or `dvc pull` to restore it.")
+
+    # DVC may have linked earlier results to its cache, so they are replaced, never written through.
+    if (out / BEST_FOLDER).exists():
+        shutil.rmtree(out / BEST_FOLDER)
+    shutil.copytree(model, out / BEST_FOLDER, copy_function=shutil.copyfile)
+    for name, content in contents.items():
+        (out / name).unlink(missing_ok=True)
+        (out / name).write_text(content, encoding="utf-8", newline="")
+    return text.terminal(study, comparison)

@@ -1,0 +1,28 @@
+"""What the report is given."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from thriftseg.labels import LabelClass
+
+
+@dataclass(frozen=True)
+class StudyResults:
+    title: str
+    runs: list[Path]
+    """Fine-tuning folders, laid out as `thriftseg.scores` says, in display order."""
+    pretrainings: dict[str, Path]
+    """By name, folders that hold a history."""
+    baseline: str | None
+    """The arm that the others are compared with. It may be absent from the runs."""
+    deselected: list[str]
+    notes: list[str]
+    """Caveats that go wherever scores go."""
+    classes: list[LabelClass]
+    settings: dict[str, object]
+    test_sample: Callable[[int], tuple[NDArray[np.uint8], NDArray[np.uint8]]]
+    """The RGB image and the true mask at an index of the test split, each at any size."""

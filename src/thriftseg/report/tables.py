@@ -1,0 +1,127 @@
+"""The report's tables, as text cells that the terminal, Markdown and the page each lay out."""
+
+from dataclasses import dataclass, field
+from statistics import fmean
+
+from thriftseg.console import duration
+from thriftseg.report import wording
+from thriftseg.report.arms import Arm, Comparison
+from thriftseg.report.factors import gains, grouped, label_series, varies
+from thriftseg.report.intervals import Estimate
+from thriftseg.report.wording import MISSING, score
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    caption: str
+    header: list[str]
+    rows: list[list[str]]
+    estimates: list[Estimate | None] = field(default_factory=list)
+    """One a row, for the page to draw."""
+    differences: bool = False
+
+
+def score_table(comparison: Comparison) -> Table:
+    seeds, estimates = comparison.seeds, [comparison.miou(arm) for arm in comparison.arms]
+    rows = [
+        [
+            arm.name,
+            score(estimate.mean),
+            score(arm.deviation),
+            *(score(arm.by_seed[seed].value if seed in arm.by_seed else None) for seed in seeds),
+            score(arm.val_miou),
+            f"{score(estimate.low)} to {score(estimate.high)}",
+        ]
+        for arm, estimate in zip(comparison.arms, estimates, strict=True)
+    ]
+    return Table(
+        "Test mIoU",
+        "The mean and sample deviation over seeds. Arms are chosen on Val, the mean validation mIoU.",
+        ["Arm", "Mean", "Deviation", *(f"Seed {seed}" for seed in seeds), "Val", "95% interval"],
+        rows,
+        [*estimates],
+    )
+
+
+def _difference_table(title: str, subject: str, named: list[tuple[str, Estimate | None]]) -> Table:
+    return Table(
+        title,
+        "Test mIoU, paired by seed and by image. Where the interval includes zero, the study can't tell.",
+        [subject, "Difference (95% interval)", "Reading"],
+        [[name, wording.gain(estimate), wording.reading(estimate)] for name, estimate in named],
+        [estimate for _, estimate in named],
+        differences=True,
+    )
+
+
+def baseline_table(comparison: Comparison) -> Table | None:
+    baseline = comparison.baseline
+    named = [(arm.name, comparison.difference(arm, baseline)) for arm in comparison.arms if arm is not baseline]
+    return _difference_table(f"Difference from {baseline.name}", "Arm", named) if baseline and named else None
+
+
+def gain_table(comparison: Comparison, contrast: str, title: str) -> Table | None:
+    found = gains(comparison, contrast)
+    return _difference_table(title, "Setting", [(gain.setting, gain.estimate) for gain in found]) if found else None
+
+
+def supervision_table(comparison: Comparison) -> Table | None:
+    """The weak-label paper's layout: encoders by supervision, without and with post-processing."""
+    groups = grouped(comparison.arms, "supervision", "postprocessing")
+    arms = [arm for group in groups.values() for arm in group]
+    if not (varies(arms, "supervision") or varies(arms, "postprocessing")):
+        return None
+    columns = list(dict.fromkeys(arm.factors["supervision"] for arm in arms))
+    steps = [step for step in ("none", "crf") if any(arm.factors["postprocessing"] == step for arm in arms)]
+    rows = []
+    for name, group in groups.items():
+        cells = {(arm.factors["supervision"], arm.factors["postprocessing"]): arm for arm in group}
+        rows.append([name, *(" / ".join(_mean(comparison, cells.get((c, s))) for s in steps) for c in columns)])
+    layout = " / ".join("with" if step == "crf" else "without" for step in steps)
+    return Table(
+        "Encoders and supervision", f"Mean test mIoU, {layout} post-processing.", ["Encoder", *map(str, columns)], rows
+    )
+
+
+def labels_table(comparison: Comparison) -> Table | None:
+    series = label_series(comparison.arms)
+    budgets = sorted({budget for arms in series.values() for budget in arms})
+    rows = [[name, *(_mean(comparison, arms.get(budget)) for budget in budgets)] for name, arms in series.items()]
+    header = ["Model", *(f"{budget:,}" for budget in budgets)]
+    return Table("mIoU by labels", "Mean test mIoU for each number of labelled images.", header, rows) if rows else None
+
+
+def _mean(comparison: Comparison, arm: Arm | None) -> str:
+    return score(comparison.miou(arm).mean) if arm else MISSING
+
+
+def factor_tables(comparison: Comparison) -> list[Table]:
+    """The tables that this study's factors allow."""
+    tables = [
+        supervision_table(comparison),
+        gain_table(comparison, "crf_loss", "Gain from the CRF loss: pce_crf over pce"),
+        gain_table(comparison, "postprocessing", "Gain from CRF post-processing"),
+        labels_table(comparison),
+    ]
+    return [table for table in tables if table]
+
+
+def cost_table(comparison: Comparison) -> Table:
+    rows = [
+        [
+            arm.name,
+            wording.size(arm),
+            wording.speed(arm),
+            duration(fmean(run.cost.training_seconds for run in arm.runs)),
+            wording.devices(arm),
+        ]
+        for arm in comparison.arms
+        if not arm.crf
+    ]
+    return Table(
+        "Size and speed",
+        "Means over seeds. Times leave out pre-training and post-processing.",
+        ["Arm", "Parameters", "Time an image", "Training", "Device"],
+        rows,
+    )

@@ -1,0 +1,119 @@
+"""The report's sentences: which arm to use, how sure that is, and what to keep in mind."""
+
+from statistics import fmean
+
+from thriftseg.report.arms import Arm, Comparison
+from thriftseg.report.intervals import Estimate
+from thriftseg.report.study import StudyResults
+
+BEST_FOLDER = "best"
+MISSING = "\N{EN DASH}"
+
+
+def printable(text: str) -> str:
+    """Without line breaks or control characters, which would break a table or drive a terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def score(value: float | None) -> str:
+    return MISSING if value is None else f"{value:.3f}"
+
+
+def gain(estimate: Estimate | None) -> str:
+    return f"{estimate.mean:+.3f} ({estimate.low:+.3f} to {estimate.high:+.3f})" if estimate else MISSING
+
+
+def reading(estimate: Estimate | None) -> str:
+    if estimate is None:
+        return "no seed in common"
+    if estimate.outcome == "unclear":
+        return "can't tell"
+    return estimate.outcome + (" with this seed" if estimate.seeds == 1 else "")
+
+
+def size(arm: Arm) -> str:
+    parameters = arm.runs[0].cost.parameters
+    return f"{parameters / 1e6:.1f} M" if parameters >= 100_000 else f"{parameters:,}"
+
+
+def speed(arm: Arm) -> str:
+    milliseconds = 1000 * fmean(run.cost.seconds_per_image for run in arm.runs)
+    return f"{milliseconds:,.{0 if milliseconds >= 10 else 1}f} ms" + (" + CRF" if arm.crf else "")
+
+
+def devices(arm: Arm) -> str:
+    return ", ".join(sorted({run.cost.device for run in arm.runs}))
+
+
+def verdict(comparison: Comparison) -> list[str]:
+    """The choice, then its score, how sure it is and where the model lies."""
+    best, *others = comparison.ranked
+    miou, run = comparison.miou(best), best.best_run
+    why = "It has the highest validation mIoU" if others else "It is the only arm. Its validation mIoU is"
+    return [
+        f"Use {best.name}{', and predict with --crf' if best.crf else ''}.",
+        f"{why}{',' if others else ''} {score(best.val_miou)}. "
+        f"On {counted(comparison.bootstrap.images, 'test image')} it scores {score(miou.mean)} "
+        f"(95% interval {score(miou.low)} to {score(miou.high)}).",
+        *([_certainty(best, others[0], comparison.difference(best, others[0]))] if others else []),
+        f"{BEST_FOLDER}/ holds its model from seed {run.seed}"
+        f"{', the best on validation' if len(best.runs) > 1 else ''}: "
+        f"test mIoU {score(run.test.value)}, {size(best)} parameters.",
+    ]
+
+
+def _certainty(best: Arm, runner_up: Arm, lead: Estimate | None) -> str:
+    rival = f"the runner-up, {runner_up.name}"
+    if lead is None:
+        return f"It has no seed in common with {rival}, so the two are not compared."
+    figures = f"{lead.mean:+.3f} (95% interval {lead.low:+.3f} to {lead.high:+.3f})"
+    if lead.outcome == "unclear":
+        return f"This study can't tell it from {rival}: the test difference is {figures}."
+    if lead.outcome == "worse":
+        return f"The choice is in doubt: on the test images it trails {rival}. The difference is {figures}."
+    if lead.seeds == 1:
+        return f"With this one seed it leads {rival}, by {figures}; another seed may not."
+    return f"It is clearly better than {rival}: the test difference is {figures}."
+
+
+def remarks(study: StudyResults, comparison: Comparison, most_names: int = 12) -> list[str]:
+    """What the scores leave out."""
+
+    def listed(names: list[str]) -> str:
+        rest = len(names) - most_names
+        return ", ".join(names[:most_names]) + (f" and {rest} more" if rest > 0 else "")
+
+    lines = []
+    if single := [arm.name for arm in comparison.arms if len(arm.runs) == 1]:
+        which = "" if len(single) == len(comparison.arms) else f" for {listed(single)}"
+        lines.append(f"One seed{which}: seed variation is unmeasured, and the intervals cover the test images alone.")
+    if comparison.bootstrap.images == 1:
+        lines.append("One test image: variation between images is unmeasured, so the intervals span every value.")
+    if study.deselected:
+        lines.append(f"Deselected, so not in the table: {', '.join(study.deselected)}.")
+    if study.baseline is not None and comparison.baseline is None:
+        lines.append(f"The baseline, {study.baseline}, is not among the results, so no arm is compared with it.")
+    left_out, only_predicted = absent_classes(study, comparison)
+    if left_out:
+        lines.append(f"Left out of the test mIoU, as in neither truth nor prediction: {listed(left_out)}.")
+    if only_predicted:
+        lines.append(
+            "Not in the test masks, so scored 0 in runs that predict them and left out of the others: "
+            f"{listed(only_predicted)}."
+        )
+    return lines
+
+
+def absent_classes(study: StudyResults, comparison: Comparison) -> tuple[list[str], list[str]]:
+    """The classes that no test mask holds: those that no run predicts, and those that some run does."""
+    scored = zip(*(arm.class_iou() for arm in comparison.arms), strict=True)
+    absent = [
+        (label.name, any(value is not None for value in values))
+        for label, in_truth, values in zip(study.classes, comparison.in_truth, scored, strict=True)
+        if not in_truth
+    ]
+    return [name for name, predicted in absent if not predicted], [name for name, predicted in absent if predicted]

@@ -20,12 +20,20 @@ _CHUNK = 1 << 16
 _HTML = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body|!--|\?xml)", re.IGNORECASE)
 
 
+class NotOnServer(ThriftsegError):
+    """The server answered that it has no such file."""
+
+
 class _Interrupted(Exception):
     """Worth another try."""
 
 
 class _Failed(Exception):
     """Another try would end the same way."""
+
+
+class _Missing(_Failed):
+    pass
 
 
 def fetch(url: str, destination: Path, md5: str | None = None) -> None:
@@ -40,7 +48,7 @@ def fetch(url: str, destination: Path, md5: str | None = None) -> None:
     except (_Failed, OSError) as error:
         cause = error.strerror if isinstance(error, OSError) else error
         # Not chained: the messages of requests' errors hold the URL's credentials.
-        raise ThriftsegError(
+        raise (NotOnServer if isinstance(error, _Missing) else ThriftsegError)(
             f"Could not download {public_url(url)}: {cause}. "
             f"Run again, or get the file by hand and save it as {destination.absolute()}"
         ) from None
@@ -53,7 +61,10 @@ def verify(path: Path, md5: str | None) -> None:
 
 def public_url(url: str) -> str:
     """Without the user, password and query, any of which may be a secret."""
-    return re.sub(r"^(\w+://)?.*@", r"\1", url, flags=re.DOTALL).partition("?")[0]
+    address, _, query = url.partition("?")
+    if "@" in query:  # the question mark may be inside a password
+        return "the given address"
+    return re.sub(r"^(\w+://)?.*@", r"\1", address, flags=re.DOTALL)
 
 
 def held(path: Path, work: str) -> FileLock:
@@ -144,6 +155,8 @@ def _transfer(url: str, partial: Path, version: Path) -> None:
         if status == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE or (resumed and not span.startswith(f"bytes {have}-")):
             partial.unlink(missing_ok=True)
             raise _Interrupted("the server could not resume")
+        if status == HTTPStatus.NOT_FOUND:
+            raise _Missing("the server has no such file (status 404)")
         if not response.ok:
             passing = status >= 500 or status in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
             raise (_Interrupted if passing else _Failed)(f"the server answered with status {status}")

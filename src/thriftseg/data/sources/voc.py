@@ -24,7 +24,7 @@ DEMO_NOTE = "The images are generated, so the scores say nothing about real data
 _YEARS = ("2007", "2012")
 _OWN_CLASS_FILES = ("labelmap.txt", "class_names.txt")
 _PASCAL_ID = re.compile(r"(20\d\d_)?\d{6}")
-_VOC_2012_IMAGES = 33_260
+_PUBLISHED_POOL = 30_347
 
 
 class DemoMarker(Record):
@@ -153,11 +153,10 @@ def _read_2012(voc2012: _Year, voc2007: _Year) -> Catalog:
     ids: dict[Split, list[str]] = {"train": voc2012.ids("train"), "val": voc2012.ids("val")}
     _add_labelled(catalog, voc2007, {"test": voc2007.ids("test")}, voc2007.images(), voc2007.masks())
     pool = _add_year(catalog, voc2012, ids)
-    if not voc2012.has("test"):
-        published = _VOC_2012_IMAGES - 1464 - 1449
+    if len(voc2012.folders) == 1 and not voc2012.has("test"):
         catalog.notes.append(
             f"Without VOC2012test.tar, which needs a login, VOC 2012 gives {pool:,} unlabelled images; "
-            f"the published study had {published:,}."
+            f"the published study had {_PUBLISHED_POOL:,}."
         )
     return catalog
 

@@ -30,6 +30,8 @@ class Network(nn.Module):
     head: nn.Module
     size_multiple: int = 1
     """Sides that are multiples of this reach the encoder without being resampled."""
+    tile_side: int = 1024
+    """An image with more pixels than a square of this side is predicted in tiles."""
 
     def coarse(self, images: Tensor) -> Tensor:
         """Logits at the network's own stride. They cover the images from edge to edge."""

@@ -74,9 +74,7 @@ def _download(weights: str, cache: Path) -> dict[str, Tensor]:
             # Through timm, which brings each publisher's layout to its own.
             return timm.create_model(weights, pretrained=True).state_dict()
         file = cache / f"{weights}.pth"
-        if not file.is_file():
-            cache.mkdir(parents=True, exist_ok=True)
-            fetch(CHECKPOINTS[weights].url, file)
+        fetch(CHECKPOINTS[weights].url, file)
     except Exception as error:  # the hub's client, its HTTP library and timm share no base class
         cause = str(error).strip().partition("\n")[0]
         raise ThriftsegError(

@@ -18,7 +18,7 @@ class VggEncoder(Encoder):
         for stage, (width, depth) in enumerate(STAGES):
             dilation = 2 if dilated and stage == 4 else 1
             for _ in range(depth):
-                # The Sobel filter's output already has the border that the first convolution needs.
+                # The Sobel filter's output already has a border; a second one would shift the maps off the image.
                 padding = 0 if inputs == 2 else dilation
                 convolution = nn.Conv2d(inputs, width, 3, padding=padding, dilation=dilation)
                 nn.init.kaiming_normal_(convolution.weight, mode="fan_out", nonlinearity="relu")

@@ -1,0 +1,166 @@
+"""Images in, class numbers out."""
+
+import math
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor, nn
+
+from thriftseg.data.catalog import Pixels
+from thriftseg.data.images import MAX_PIXELS
+from thriftseg.errors import ThriftsegError
+from thriftseg.hardware import autocast_dtype, default_device
+from thriftseg.inference.logits import COARSEST_STRIDE, Logits, TiledLogits, WholeLogits
+from thriftseg.inference.pixels import as_rgb, normalise, rescale
+from thriftseg.inference.upsampling import bands, label_pixels
+from thriftseg.models.card import ModelCard
+from thriftseg.models.freezing import freeze
+from thriftseg.models.network import Network, nearest_multiple
+from thriftseg.models.storage import load_model
+
+Size = tuple[int, int]
+Item = ArrayLike | tuple[ArrayLike, Size | None]
+"""An image, or an image and the (height, width) that its result should have."""
+
+WAITING_IMAGES = 64
+WAITING_PIXELS = 8_000_000
+"""How much is read ahead in search of images of one size."""
+BATCH_PIXELS = {"cpu": 800_000, "cuda": 4_000_000}
+
+
+class Segmentation(NamedTuple):
+    mask: Pixels
+    confidence: float
+    """The mean probability that the network gives its likeliest class, before any CRF."""
+
+
+class _Job(NamedTuple):
+    image: Tensor
+    scaled: Tensor
+    size: Size
+
+
+class Segmenter:
+    def __init__(self, card: ModelCard, network: Network, device: torch.device | str) -> None:
+        """`network` is on `device` already. It is used as it is at each call, and left as it was found."""
+        self.card, self.network, self.device = card, network, torch.device(device)
+        self._dtype = autocast_dtype(self.device)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], device: str | None = None) -> Self:
+        card, network = load_model(Path(path))
+        try:
+            chosen = torch.device(device) if device else default_device()
+            network.to(chosen)
+        except (AssertionError, RuntimeError) as error:
+            raise ThriftsegError(f"the device '{device}' cannot be used: {error}") from error
+        return cls(card, freeze(network, autocast_dtype(chosen)), chosen)
+
+    def probabilities(self, image: ArrayLike, *, flip: bool = False) -> Tensor:
+        """(C, H, W) float32 at the image's size, on the segmenter's device."""
+        ((job, logits),) = self._logits([image], flip)
+        probabilities = torch.empty(logits.shape[0], *job.size, device=self.device)
+        for band in bands(logits, job.size):
+            probabilities[:, band.rows] = band.logits().softmax(0)
+        return probabilities
+
+    def predict(self, image: ArrayLike, *, flip: bool = False, crf: bool = False) -> Pixels:
+        """(H, W) class numbers. `flip` averages with the mirror image; `crf` snaps the result to colour edges."""
+        return next(self.predict_many([(image, None)], flip=flip, crf=crf))
+
+    def predict_many(self, items: Iterable[Item], *, flip: bool = False, crf: bool = False) -> Iterator[Pixels]:
+        """`predict` for each item, in order, in batches and in bounded memory."""
+        return (result.mask for result in self.segment_many(items, flip=flip, crf=crf))
+
+    def segment_many(self, items: Iterable[Item], *, flip: bool = False, crf: bool = False) -> Iterator[Segmentation]:
+        for job, logits in self._logits(items, flip):
+            labels, confidence = label_pixels(logits, job.size, rescale(job.image, job.size) if crf else None)
+            yield Segmentation(labels.numpy(), confidence)
+
+    def working_size(self, height: int, width: int) -> Size:
+        """The size at which the network sees an image."""
+        scaled = self.card.scale.size_for(height, width)
+        if math.prod(scaled) > MAX_PIXELS:
+            raise ThriftsegError(
+                f"at the model's scale this {width} x {height} image would pass the limit of "
+                f"{MAX_PIXELS // 10**6} megapixels; cut it into parts"
+            )
+        multiple = self.network.size_multiple
+        size = nearest_multiple(scaled[0], multiple), nearest_multiple(scaled[1], multiple)
+        if self._needs_tiles(size):
+            multiple = math.lcm(multiple, COARSEST_STRIDE)
+            size = nearest_multiple(size[0], multiple), nearest_multiple(size[1], multiple)
+        return size
+
+    def _needs_tiles(self, size: Iterable[int]) -> bool:
+        return math.prod(size) > self.network.tile_side**2
+
+    def _logits(self, items: Iterable[Item], flip: bool) -> Iterator[tuple[_Job, Logits]]:
+        waiting: list[_Job] = []
+        pixels = 0
+        for item in items:
+            image, size = item if isinstance(item, tuple) else (item, None)
+            rgb = as_rgb(image)
+            own_size = rgb.shape[1], rgb.shape[2]
+            job = _Job(rgb, rescale(rgb, self.working_size(*own_size)), (size[0], size[1]) if size else own_size)
+            waiting.append(job)
+            pixels += max(rgb[0].numel(), job.scaled[0].numel())
+            if pixels >= WAITING_PIXELS or len(waiting) == WAITING_IMAGES:
+                yield from self._logits_of(waiting, flip)
+                waiting, pixels = [], 0
+        yield from self._logits_of(waiting, flip)
+
+    def _logits_of(self, jobs: list[_Job], flip: bool) -> Iterator[tuple[_Job, Logits]]:
+        # Only images of one size share a batch: padding one to another's size would change its result.
+        by_size = defaultdict(list)
+        for index, job in enumerate(jobs):
+            by_size[job.scaled.shape[1:]].append(index)
+        ready: dict[int, Tensor] = {}
+        for index, job in enumerate(jobs):
+            size = job.scaled.shape[1:]
+            if self._needs_tiles(size):
+                side, multiple = self.network.tile_side, self.network.size_multiple
+                yield job, TiledLogits(job.scaled, lambda tile: self._run([tile], flip)[0], side, multiple)
+                continue
+            if index not in ready:
+                count = self._batch_size(size)
+                batch, by_size[size] = by_size[size][:count], by_size[size][count:]
+                ready.update(zip(batch, self._run([jobs[other].scaled for other in batch], flip), strict=True))
+            yield job, WholeLogits(ready.pop(index))
+
+    def _batch_size(self, size: Iterable[int]) -> int:
+        return max(BATCH_PIXELS.get(self.device.type, BATCH_PIXELS["cpu"]) // math.prod(size), 1)
+
+    def _run(self, images: list[Tensor], flip: bool) -> Tensor:
+        batch = torch.stack([image.permute(1, 2, 0) for image in images]).to(self.device).permute(0, 3, 1, 2)
+        batch = normalise(batch, self.card.normalisation)
+        if not flip:
+            return self._coarse(batch)
+        from pytorch_toolbelt.inference.tta import fliplr_image_augment, fliplr_image_deaugment  # brings OpenCV
+
+        return fliplr_image_deaugment(torch.cat([self._coarse(half) for half in fliplr_image_augment(batch).chunk(2)]))
+
+    @torch.no_grad()
+    def _coarse(self, batch: Tensor) -> Tensor:
+        with _evaluating(self.network), torch.autocast(self.device.type, self._dtype, enabled=self._dtype is not None):
+            logits = self.network.coarse(batch.contiguous(memory_format=torch.channels_last))
+        return logits.to(torch.float32, memory_format=torch.contiguous_format)
+
+
+@contextmanager
+def _evaluating(network: nn.Module) -> Iterator[None]:
+    """Module by module, because a training may keep some of them in evaluation mode."""
+    learning = [module for module in network.modules() if module.training]
+    for module in learning:
+        module.training = False
+    try:
+        yield
+    finally:
+        for module in learning:
+            module.training = True

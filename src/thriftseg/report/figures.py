@@ -52,7 +52,7 @@ def curve_chart(caption: str, curves: list[Curve]) -> Chart:
             if curve:
                 axes.plot(*thinned(curve).T, color=colour, linewidth=1.5, marker="." if len(curve) < 12 else "")
         axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
-        axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]))
         axes.set_xlabel("step")
         return Chart(caption, _svg(figure))
 

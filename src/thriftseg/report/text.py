@@ -18,7 +18,7 @@ def terminal(study: StudyResults, comparison: Comparison) -> str:
         rows = _aligned([[printable(cell) for cell in row] for row in [table.header, *table.rows]])
         blocks.append([printable(f"{table.title}. {table.caption}"), *("  " + "  ".join(row) for row in rows)])
     best = comparison.ranked[0]
-    timing = f"It takes {wording.speed(best)} an image on {wording.devices(best)}."
+    timing = f"It takes {wording.speed(best)} an image on {wording.devices(best)}{', before the CRF' * best.crf}."
     blocks.append([printable(line) for line in [*wording.verdict(comparison), timing]])
     blocks.append([printable(f"Note: {note}") for note in [*study.notes, *wording.remarks(study, comparison)]])
     # A redirected terminal may not be UTF-8.

@@ -42,7 +42,7 @@ def size(arm: Arm) -> str:
 
 def speed(arm: Arm) -> str:
     milliseconds = 1000 * fmean(run.cost.seconds_per_image for run in arm.runs)
-    return f"{milliseconds:,.{0 if milliseconds >= 10 else 1}f} ms" + (" + CRF" if arm.crf else "")
+    return f"{milliseconds:,.{0 if milliseconds >= 10 else 1}f} ms"
 
 
 def devices(arm: Arm) -> str:
@@ -55,7 +55,7 @@ def verdict(comparison: Comparison) -> list[str]:
     miou, run = comparison.miou(best), best.best_run
     why = "It has the highest validation mIoU" if others else "It is the only arm. Its validation mIoU is"
     return [
-        f"Use {best.name}{', and predict with --crf' if best.crf else ''}.",
+        f"Use the {best.name} arm{', and predict with --crf' if best.crf else ''}.",
         f"{why}{',' if others else ''} {score(best.val_miou)}. "
         f"On {counted(comparison.bootstrap.images, 'test image')} it scores {score(miou.mean)} "
         f"(95% interval {score(miou.low)} to {score(miou.high)}).",

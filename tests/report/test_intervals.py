@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from thriftseg.report.intervals import Bootstrap, Measurement
+from thriftseg.scores import mean_iou
+
+
+def simulated_counts(rng, images, seeds, seed_spread, image_spread, objects=3):
+    """(2 arms, seeds, images, 3, classes). Each image holds background and one object, of which a share is found.
+
+    The share varies with the image (alike for both arms, and apart), with the seed, and with both together.
+    """
+    label, area = rng.integers(1, objects + 1, images), rng.integers(200, 3000, images)
+    logit = np.array([0.8, 0.5])[:, None, None] + rng.normal(0, 1, images)
+    logit = logit + rng.normal(0, image_spread, (2, 1, images)) + rng.normal(0, seed_spread, (2, seeds, 1))
+    found = (area / (1 + np.exp(-logit - rng.normal(0, 0.1, logit.shape)))).astype(int)
+    counts = np.zeros((2, seeds, images, 3, objects + 1), np.int64)
+    for column, (on_object, on_background) in enumerate(
+        [(found, 10_000 - area), (area, 10_000 - area), (found, 10_000 - found)]
+    ):
+        counts[..., column, 0] = on_background
+        counts[..., column, 1:] = np.eye(objects, dtype=int)[label - 1] * on_object[..., None]
+    return counts
+
+
+def coverage(seed_spread, image_spread, seeds=3, images=40, studies=400, objects=3):
+    """How often the interval holds the true difference; and how often the seeds' own range does."""
+    rng = np.random.default_rng(0)
+    large = (simulated_counts(rng, 2000, 4, seed_spread, image_spread, objects) for _ in range(150))
+    truth = np.mean([np.subtract(*mean_iou(counts.sum(2))) for counts in large])
+    bootstrap, held, held_by_range = Bootstrap(images, resamples=200), 0, 0
+    for _ in range(studies):
+        counts = simulated_counts(rng, images, seeds, seed_spread, image_spread, objects)
+        first, second = ({seed: bootstrap.measure(run) for seed, run in enumerate(arm)} for arm in counts)
+        estimate = bootstrap.difference(first, second)
+        held += estimate.low <= truth <= estimate.high
+        differences = [first[seed].value - second[seed].value for seed in first]
+        held_by_range += min(differences) <= truth <= max(differences)
+    return held / studies, held_by_range / studies
+
+
+@pytest.mark.parametrize(
+    ("seed_spread", "image_spread"), [(0.4, 0.0), (0.0, 0.7), (0.15, 0.7)], ids=["seeds", "images", "both"]
+)
+def test_three_seeds_cover_the_true_difference(seed_spread, image_spread):
+    ours, widest_bootstrap_over_seeds = coverage(seed_spread, image_spread)
+    assert 0.93 <= ours < 1
+    assert widest_bootstrap_over_seeds < 0.8
+
+
+def test_without_image_noise_it_is_the_paired_t_interval():
+    first, second = [0.50, 0.56, 0.61], [0.41, 0.49, 0.50]
+    arms = ({seed: Measurement(v, np.full(9, v)) for seed, v in enumerate(values)} for values in (first, second))
+    estimate = Bootstrap(5).difference(*arms)
+    assert (estimate.low, estimate.high) == pytest.approx(tuple(stats.ttest_rel(first, second).confidence_interval()))
+
+
+def test_with_one_seed_it_follows_an_independent_bootstrap():
+    counts = simulated_counts(np.random.default_rng(1), 200, 1, 0, 0.5)[0, 0]
+    bootstrap = Bootstrap(200)
+    estimate = bootstrap.estimate([bootstrap.measure(counts)])
+    reference = stats.bootstrap(
+        [np.arange(200)], lambda drawn: mean_iou(counts[drawn].sum(0)), n_resamples=2000, vectorized=False
+    )
+    assert estimate.high - estimate.mean == pytest.approx(1.97 * reference.standard_error, rel=0.12)
+
+
+def test_one_image_tells_nothing():
+    bootstrap = Bootstrap(1)
+    counts = simulated_counts(np.random.default_rng(0), 1, 1, 0, 0)
+    assert bootstrap.difference(*({1: bootstrap.measure(arm[0])} for arm in counts)).outcome == "unclear"
+
+
+@given(st.integers(0, 1000), st.integers(1, 20), st.integers(1, 4))
+def test_differences_are_antisymmetric_and_bounded(seed, images, seeds):
+    bootstrap = Bootstrap(images, resamples=50)
+    counts = simulated_counts(np.random.default_rng(seed), images, seeds, 0.5, 0.5)
+    first, second = (dict(enumerate(map(bootstrap.measure, arm))) for arm in counts)
+    forward, backward = bootstrap.difference(first, second), bootstrap.difference(second, first)
+    assert -1 <= forward.low <= forward.mean <= forward.high <= 1
+    assert (forward.low, forward.high) == pytest.approx((-backward.high, -backward.low))
+    assert bootstrap.difference(first, first).outcome == "unclear"

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from thriftseg.report.intervals import Bootstrap, Measurement
+from thriftseg.report.intervals import Measurement, mean_over_seeds, measure, paired_difference
 from thriftseg.scores import mean_iou
 
 
@@ -26,16 +26,16 @@ def simulated_counts(rng, images, seeds, seed_spread, image_spread, objects=3):
     return counts
 
 
-def coverage(seed_spread, image_spread, seeds=3, images=40, studies=400, objects=3):
+def coverage(seed_spread, image_spread, seeds=3, images=40, studies=1000, objects=3):
     """How often the interval holds the true difference; and how often the seeds' own range does."""
     rng = np.random.default_rng(0)
     large = (simulated_counts(rng, 2000, 4, seed_spread, image_spread, objects) for _ in range(150))
     truth = np.mean([np.subtract(*mean_iou(counts.sum(2))) for counts in large])
-    bootstrap, held, held_by_range = Bootstrap(images, resamples=200), 0, 0
+    held, held_by_range = 0, 0
     for _ in range(studies):
         counts = simulated_counts(rng, images, seeds, seed_spread, image_spread, objects)
-        first, second = ({seed: bootstrap.measure(run) for seed, run in enumerate(arm)} for arm in counts)
-        estimate = bootstrap.difference(first, second)
+        first, second = ({seed: measure(run) for seed, run in enumerate(arm)} for arm in counts)
+        estimate = paired_difference(first, second)
         held += estimate.low <= truth <= estimate.high
         differences = [first[seed].value - second[seed].value for seed in first]
         held_by_range += min(differences) <= truth <= max(differences)
@@ -51,35 +51,40 @@ def test_three_seeds_cover_the_true_difference(seed_spread, image_spread):
     assert widest_bootstrap_over_seeds < 0.8
 
 
+def test_coverage_holds_with_two_images_a_class():
+    assert 0.93 <= coverage(0.0, 0.7, images=20, objects=10)[0] < 1
+
+
 def test_without_image_noise_it_is_the_paired_t_interval():
     first, second = [0.50, 0.56, 0.61], [0.41, 0.49, 0.50]
     arms = ({seed: Measurement(v, np.full(9, v)) for seed, v in enumerate(values)} for values in (first, second))
-    estimate = Bootstrap(5).difference(*arms)
+    estimate = paired_difference(*arms)
     assert (estimate.low, estimate.high) == pytest.approx(tuple(stats.ttest_rel(first, second).confidence_interval()))
 
 
 def test_with_one_seed_it_follows_an_independent_bootstrap():
     counts = simulated_counts(np.random.default_rng(1), 200, 1, 0, 0.5)[0, 0]
-    bootstrap = Bootstrap(200)
-    estimate = bootstrap.estimate([bootstrap.measure(counts)])
+    estimate = mean_over_seeds([measure(counts)])
     reference = stats.bootstrap(
-        [np.arange(200)], lambda drawn: mean_iou(counts[drawn].sum(0)), n_resamples=2000, vectorized=False
+        [np.arange(200)],
+        lambda drawn: mean_iou(counts[drawn].sum(0)),
+        n_resamples=2000,
+        vectorized=False,
+        random_state=0,
     )
     assert estimate.high - estimate.mean == pytest.approx(1.97 * reference.standard_error, rel=0.12)
 
 
 def test_one_image_tells_nothing():
-    bootstrap = Bootstrap(1)
     counts = simulated_counts(np.random.default_rng(0), 1, 1, 0, 0)
-    assert bootstrap.difference(*({1: bootstrap.measure(arm[0])} for arm in counts)).outcome == "unclear"
+    assert paired_difference(*({1: measure(arm[0])} for arm in counts)).outcome == "unclear"
 
 
 @given(st.integers(0, 1000), st.integers(1, 20), st.integers(1, 4))
 def test_differences_are_antisymmetric_and_bounded(seed, images, seeds):
-    bootstrap = Bootstrap(images, resamples=50)
     counts = simulated_counts(np.random.default_rng(seed), images, seeds, 0.5, 0.5)
-    first, second = (dict(enumerate(map(bootstrap.measure, arm))) for arm in counts)
-    forward, backward = bootstrap.difference(first, second), bootstrap.difference(second, first)
+    first, second = (dict(enumerate(map(measure, arm))) for arm in counts)
+    forward, backward = paired_difference(first, second), paired_difference(second, first)
     assert -1 <= forward.low <= forward.mean <= forward.high <= 1
     assert (forward.low, forward.high) == pytest.approx((-backward.high, -backward.low))
-    assert bootstrap.difference(first, first).outcome == "unclear"
+    assert paired_difference(first, first).outcome == "unclear"

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thriftseg.errors import ThriftsegError
-from thriftseg.report.intervals import Bootstrap, Estimate, Measurement
+from thriftseg.report.intervals import Estimate, Measurement, mean_over_seeds, measure, paired_difference
 from thriftseg.report.study import StudyResults
 from thriftseg.scores import COST_FILE, HISTORY_FILE, SCORES_FOLDER, Cost, History, Score, class_iou
 
@@ -74,7 +74,7 @@ class Comparison:
 
     arms: list[Arm]
     baseline: Arm | None
-    bootstrap: Bootstrap
+    images: int
     split_hash: str
     in_truth: NDArray[np.bool_]
     """Which classes the test masks hold."""
@@ -89,10 +89,10 @@ class Comparison:
         return sorted(self.arms, key=lambda arm: -arm.val_miou)
 
     def miou(self, arm: Arm) -> Estimate:
-        return self.bootstrap.estimate([run.test for run in arm.runs])
+        return mean_over_seeds([run.test for run in arm.runs])
 
     def difference(self, arm: Arm, other: Arm | None) -> Estimate | None:
-        return None if other is None or other is arm else self.bootstrap.difference(arm.by_seed, other.by_seed)
+        return None if other is None or other is arm else paired_difference(arm.by_seed, other.by_seed)
 
 
 def read_arms(study: StudyResults) -> Comparison:
@@ -100,7 +100,7 @@ def read_arms(study: StudyResults) -> Comparison:
         raise ThriftsegError("There is nothing to report: select at least one arm and one seed.")
     first_path = study.runs[0] / SCORES_FOLDER / "plain.json"
     first = Score.read(first_path)
-    bootstrap = Bootstrap(len(_test_counts(first, first_path, study)))
+    true_pixels = _test_counts(first, first_path, study)[:, 1]
     arms: dict[str, Arm] = {}
     for folder in study.runs:
         history, cost = History.read(folder / HISTORY_FILE), Cost.read(folder / COST_FILE)
@@ -118,16 +118,16 @@ def read_arms(study: StudyResults) -> Comparison:
             if score.seed in arm.by_seed or (arm.variant, arm.factors) != (variant, score.factors):
                 raise ThriftsegError(f"{path}: another result is also named {score.arm!r}. Give each arm its own name.")
             counts = _test_counts(score, path, study)
-            test, per_class = bootstrap.measure(counts), class_iou(counts.sum(0))
+            test, per_class = measure(counts), class_iou(counts.sum(0))
             arm.runs.append(Run(folder, score.seed, score.val.miou(), test, per_class, history, cost))
     for arm in arms.values():
         arm.runs.sort(key=lambda run: run.seed)
-    in_truth = first.test.array()[:, 1].sum(0) > 0
-    return Comparison(list(arms.values()), arms.get(study.baseline or ""), bootstrap, first.split_hash, in_truth)
+    baseline = arms.get(study.baseline or "")
+    return Comparison(list(arms.values()), baseline, len(true_pixels), first.split_hash, true_pixels.sum(0) > 0)
 
 
 def _test_counts(score: Score, path: Path, study: StudyResults) -> NDArray[np.int64]:
-    """In order of image name, so that a resample picks the same images from every record."""
+    """In order of image name, so that records pair up image by image."""
     if score.classes != [label.name for label in study.classes]:
         raise ThriftsegError(f"{path}: its classes are not the study's. Run `dvc repro` to bring it up to date.")
     for name, split in (("val", score.val), ("test", score.test)):

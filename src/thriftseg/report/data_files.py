@@ -32,7 +32,7 @@ def summary_json(study: StudyResults, comparison: Comparison) -> str:
             "baseline": comparison.baseline.name if comparison.baseline else None,
             "deselected": study.deselected,
             "split_hash": comparison.split_hash,
-            "test_images": comparison.bootstrap.images,
+            "test_images": comparison.images,
             "classes": [label.name for label in study.classes],
             "arms": {arm.name: _arm(arm, study, comparison) for arm in comparison.arms},
             "gains": {
@@ -73,7 +73,8 @@ def _difference(estimate: Estimate | None) -> dict[str, object] | None:
 
 def metrics_json(study: StudyResults, comparison: Comparison) -> str:
     scores = {arm.name: round(comparison.miou(arm).mean, 4) for arm in comparison.arms}
-    return _json(scores | ({"(notes)": " ".join(study.notes)} if study.notes else {}))
+    # DVC sorts its columns, and the tilde puts the long one last.
+    return _json(scores | ({"~notes": " ".join(study.notes)} if study.notes else {}))
 
 
 def table_csv(study: StudyResults, comparison: Comparison) -> str:

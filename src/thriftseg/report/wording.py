@@ -57,7 +57,7 @@ def verdict(comparison: Comparison) -> list[str]:
     return [
         f"Use the {best.name} arm{', and predict with --crf' if best.crf else ''}.",
         f"{why}{',' if others else ''} {score(best.val_miou)}. "
-        f"On {counted(comparison.bootstrap.images, 'test image')} it scores {score(miou.mean)} "
+        f"On {counted(comparison.images, 'test image')} it scores {score(miou.mean)} "
         f"(95% interval {score(miou.low)} to {score(miou.high)}).",
         *([_certainty(best, others[0], comparison.difference(best, others[0]))] if others else []),
         f"{BEST_FOLDER}/ holds its model from seed {run.seed}"
@@ -91,7 +91,7 @@ def remarks(study: StudyResults, comparison: Comparison, most_names: int = 12) -
     if single := [arm.name for arm in comparison.arms if len(arm.runs) == 1]:
         which = "" if len(single) == len(comparison.arms) else f" for {listed(single)}"
         lines.append(f"One seed{which}: seed variation is unmeasured, and the intervals cover the test images alone.")
-    if comparison.bootstrap.images == 1:
+    if comparison.images == 1:
         lines.append("One test image: variation between images is unmeasured, so the intervals span every value.")
     if study.deselected:
         lines.append(f"Deselected, so not in the table: {', '.join(study.deselected)}.")

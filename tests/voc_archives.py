@@ -73,7 +73,8 @@ def _encoded(picture, kind):
 
 
 def jpeg(name, size):
-    blocks = np.frombuffer(hashlib.shake_128(str(_key(name)).encode()).digest(192), np.uint8).reshape(8, 8, 3)
+    """Noise, fine enough that no two names look like near-duplicates."""
+    blocks = np.random.default_rng(_key(name)).integers(0, 256, (24, 24, 3), np.uint8)
     return _encoded(Image.fromarray(blocks).resize(size[::-1], Image.Resampling.BILINEAR), "JPEG")
 
 

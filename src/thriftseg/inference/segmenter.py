@@ -50,7 +50,8 @@ class Segmenter:
     def __init__(self, card: ModelCard, network: Network, device: torch.device | str) -> None:
         """`network` is on `device` already. It is used as it is at each call, and left as it was found."""
         self.card, self.network, self.device = card, network, torch.device(device)
-        self._dtype = autocast_dtype(self.device)
+        self.dtype = autocast_dtype(self.device)
+        """The 16-bit type to compute in; None for fp32."""
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], device: str | None = None) -> Self:
@@ -64,7 +65,7 @@ class Segmenter:
 
     def probabilities(self, image: ArrayLike, *, flip: bool = False) -> Tensor:
         """(C, H, W) float32 at the image's size, on the segmenter's device."""
-        ((job, logits),) = self._logits([image], flip)
+        ((job, logits),) = self._logits([(image, None)], flip)
         probabilities = torch.empty(logits.shape[0], *job.size, device=self.device)
         for band in bands(logits, job.size):
             probabilities[:, band.rows] = band.logits().softmax(0)
@@ -148,7 +149,7 @@ class Segmenter:
 
     @torch.no_grad()
     def _coarse(self, batch: Tensor) -> Tensor:
-        with _evaluating(self.network), torch.autocast(self.device.type, self._dtype, enabled=self._dtype is not None):
+        with _evaluating(self.network), torch.autocast(self.device.type, self.dtype, enabled=self.dtype is not None):
             logits = self.network.coarse(batch.contiguous(memory_format=torch.channels_last))
         return logits.to(torch.float32, memory_format=torch.contiguous_format)
 

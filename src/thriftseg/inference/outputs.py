@@ -1,0 +1,102 @@
+"""Which files `predict` reads, and the names and content of those that it writes."""
+
+import itertools
+import os
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from PIL import Image, PngImagePlugin
+
+from thriftseg.data.catalog import Pixels
+from thriftseg.data.images import IMAGE_SUFFIXES, list_files, open_image
+from thriftseg.data.overlay import overlay
+from thriftseg.data.sources.names import fold
+from thriftseg.errors import ThriftsegError
+from thriftseg.files import replacing
+from thriftseg.labels import LabelClass, palette
+
+MARK = "Predicted by thriftseg"
+"""In each file's metadata. Only a file that has it is ever replaced."""
+JPEG_LONGEST_SIDE = 65_500
+
+
+def mask_path(out: Path, name: str) -> Path:
+    return out / f"{name}.png"
+
+
+def overlay_path(out: Path, name: str) -> Path:
+    return out / "overlays" / f"{name}.jpg"
+
+
+def is_prediction(path: Path) -> bool:
+    try:
+        with open_image(path) as image:
+            return image.info.get("comment") in (MARK, MARK.encode())
+    except ThriftsegError:
+        return False
+
+
+def find_images(inputs: list[Path], out: Path) -> list[Path]:
+    """Each file once. Folders give their images at any depth, but not those that an earlier run left in `out`."""
+    found: dict[str, Path] = {}
+    real_out = out.resolve()
+    for given in inputs:
+        searched = given.is_dir()
+        for path in list_files(given) if searched else [given]:
+            # Links to one file under different names each get their mask.
+            place = Path(os.path.realpath(path.parent), path.name)
+            if searched and (
+                path.suffix.lower() not in IMAGE_SUFFIXES or (place.is_relative_to(real_out) and is_prediction(path))
+            ):
+                continue
+            found.setdefault(str(place), path)
+    return list(found.values())
+
+
+def choose_names(images: list[Path], out: Path, *, overlays: bool) -> list[str]:
+    """Each image's stem, or a longer name where that is shared or would replace a file that is not a prediction."""
+    inputs = {os.path.realpath(path) for path in images}
+    claims = Counter(fold(name) for path in images for name in set(_own_names(path)))
+    taken: set[str] = set()
+
+    def is_free(name: str) -> bool:
+        targets = [mask_path(out, name), *([overlay_path(out, name)] if overlays else [])]
+        return fold(name) not in taken and all(
+            os.path.realpath(target) not in inputs and (not os.path.lexists(target) or is_prediction(target))
+            for target in targets
+        )
+
+    names = []
+    numbers: dict[str, Iterator[int]] = {}
+    for path in images:
+        own = (name for name in _own_names(path) if claims[fold(name)] == 1)
+        numbered = (f"{path.stem}-{number}" for number in numbers.setdefault(fold(path.stem), itertools.count(1)))
+        names.append(
+            next(filter(is_free, itertools.chain(own, (name for name in numbered if fold(name) not in claims))))
+        )
+        taken.add(fold(names[-1]))
+    return names
+
+
+def _own_names(path: Path) -> list[str]:
+    folders = Path(os.path.normpath(path.absolute())).parts[1:-1]
+    return [path.stem, path.name, *("_".join((*folders[-depth:], path.stem)) for depth in (1, 2, 3))]
+
+
+def write_mask(path: Path, mask: Pixels, classes: list[LabelClass]) -> list[int]:
+    """Returns each class's number of pixels."""
+    picture = Image.fromarray(mask)
+    picture.putpalette(palette(classes))
+    metadata = PngImagePlugin.PngInfo()
+    metadata.add_text("comment", MARK)
+    with replacing(path) as file:
+        picture.save(file, "PNG", pnginfo=metadata, compress_level=3)
+    return picture.histogram()[: len(classes)]
+
+
+def write_overlay(path: Path, image: Pixels, mask: Pixels, classes: list[LabelClass]) -> None:
+    step = -(-max(mask.shape) // JPEG_LONGEST_SIDE)
+    picture = Image.fromarray(overlay(image[::step, ::step], mask[::step, ::step], classes))
+    with replacing(path) as file:
+        picture.save(file, "JPEG", quality=90, comment=MARK)

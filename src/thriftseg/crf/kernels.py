@@ -10,7 +10,7 @@ from thriftseg.crf.lattice import Lattice
 
 
 class Kernels:
-    """Appearance on the lattice plus smoothness as a convolution, which on a plain grid is exact and quicker."""
+    """Appearance on the lattice plus smoothness as a convolution, which on a plain grid is quicker."""
 
     def __init__(
         self, appearance: Lattice, appearance_weight: float, smoothness_weight: float, sigma: float, ones: Tensor
@@ -28,7 +28,7 @@ class Kernels:
         self._appearance = appearance
 
     def messages(self, scores: Tensor, total: Tensor, out: Tensor) -> Tensor:
-        """What the beliefs `scores / total` add to the logits. `scores` and `out` are (classes, pixels), and may be one."""
+        """What the beliefs `scores / total` add to the logits. `scores` and `out` are (classes, pixels)."""
         values = torch.mul(scores.T, (self._norm / total)[:, None], out=scores.new_empty(scores.shape[::-1]))
         filtered = self._appearance(values).add_(self._smooth(values), alpha=self._smoothness_weight)
         return torch.mul(filtered.T, self._norm, out=out)

@@ -31,7 +31,10 @@ class DenseCRFLoss(nn.Module):
         return f"weight={self.weight}, sigma_rgb={self.sigma_rgb}, sigma_xy={self.sigma_xy}, scale={self.scale}"
 
     def forward(self, images: Tensor, probabilities: Tensor, region: Tensor | None = None) -> Tensor:
-        """Images (B, 3 or 1, H, W) in 0..255; softmax outputs (B, C, h, w) of any size; region (B, H, W), False on padding."""
+        """The loss of softmax outputs (B, C, h, w), of any size, for images (B, 3 or 1, H, W) in 0..255.
+
+        `region` (B, H, W) is False on padding.
+        """
         _check_inputs(images, probabilities, region)
         height, width = images.shape[2:]
         grid = (max(1, round(height * self.scale)), max(1, round(width * self.scale)))
@@ -80,7 +83,7 @@ def _check_inputs(images: Tensor, probabilities: Tensor, region: Tensor | None) 
     batch, _, height, width = images.shape
     if probabilities.ndim != 4 or len(probabilities) != batch or probabilities.shape[1] < 2:
         raise ThriftsegError(
-            f"DenseCRFLoss needs ({batch}, C, h, w) probabilities of two or more classes, not {tuple(probabilities.shape)}."
+            f"DenseCRFLoss needs ({batch}, C, h, w) probabilities with C > 1, not {tuple(probabilities.shape)}."
         )
     if region is not None and region.shape != (batch, height, width):
         raise ThriftsegError(f"DenseCRFLoss needs a region of {(batch, height, width)}, not {tuple(region.shape)}.")

@@ -23,10 +23,12 @@ def pixel_features(images: Tensor, sigma_x: float, sigma_y: float, sigma_rgb: fl
 def check_colours(colours: Tensor) -> None:
     if colours.dtype == torch.uint8:
         return
-    low, high = (float(bound) for bound in colours.detach().float().aminmax())
-    if not -1 < low <= high < 256:  # resizing may round a little past either end
+    colours = colours.detach().float()
+    low, high = (float(bound) for bound in colours.aminmax())
+    in_range = -1 < low <= high < 256  # resizing may round a little past either end
+    if not in_range or (high <= 1 and colours.frac().any()):
         raise ThriftsegError(
-            f"The dense CRF needs colours in 0..255, not {low:.3g}..{high:.3g}: pass the image before normalisation."
+            f"The dense CRF needs colours in 0..255, not {low:.3g}..{high:.3g}: pass uint8, before normalisation."
         )
 
 

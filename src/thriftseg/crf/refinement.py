@@ -52,6 +52,8 @@ def refine(
 
 
 def _check_inputs(image: Tensor, probabilities: Tensor) -> None:
+    if not (isinstance(image, Tensor) and isinstance(probabilities, Tensor)):
+        raise ThriftsegError("refine takes tensors: convert arrays with torch.tensor.")
     size = probabilities.shape[1:]
     if probabilities.ndim != 3 or not probabilities.numel() or image.shape not in (size, (*size, 1), (*size, 3)):
         raise ThriftsegError(

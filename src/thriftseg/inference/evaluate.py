@@ -85,8 +85,8 @@ def _renumbering(found: Survey, classes: Sequence[LabelClass], data: Path) -> Pi
             unmatched.append(label.name)
     if unmatched:
         raise ThriftsegError(
-            f"{data}: its masks hold classes that match none of the model's by name: {some_of(unmatched, 10)}. The model "
-            f"has {some_of([label.name for label in classes], 30)}. Give the data a class list with those names."
+            f"{data}: its masks hold classes that match none of the model's by name: {some_of(unmatched, 10)}. "
+            f"The model has {some_of([label.name for label in classes], 30)}. Give the data's classes those names."
         )
     return numbers
 

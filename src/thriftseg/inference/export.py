@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import onnx
@@ -54,7 +55,7 @@ class PixelsToClasses(nn.Module):
         if scale.factor:
             over, under = Fraction(scale.factor).limit_denominator(10_000).as_integer_ratio()
         else:
-            over, under = scale.short_side or 1, torch.sym_min(*sides)
+            over, under = scale.short_side or 1, cast(int, torch.sym_min(*sides))
         return [(2 * side * over + under) // (2 * under) for side in sides]
 
 

@@ -40,13 +40,14 @@ def tile_spans(length: int, side: int, unit: int) -> list[tuple[int, int]]:
 
 
 class TiledLogits:
-    """Overlapping tiles, each fading out towards its edges. Only the rows of tiles that are being read are in memory."""
+    """Overlapping tiles, each fading out towards its edges. Only the rows of tiles being read are in memory."""
 
     def __init__(self, image: Tensor, run: Callable[[Tensor], Tensor], side: int, size_multiple: int) -> None:
         """`image` is (3, H, W), with sides that are multiples of `COARSEST_STRIDE`; `run` gives a tile's logits."""
         self._image, self._run = image, run
         _, height, width = image.shape
-        unit = math.lcm(32, size_multiple)  # so that all tiles share the encoder's grid
+        # All tiles share the encoder's grid: a convolutional one's deepest cells, or a transformer's patches.
+        unit = 32 if 32 % size_multiple == 0 else math.lcm(COARSEST_STRIDE, size_multiple)
         self._row_spans, self._column_spans = tile_spans(height, side, unit), tile_spans(width, side, unit)
         first_height, first_width = self._row_spans[0][1], self._column_spans[0][1]
         first = run(image[:, :first_height, :first_width])

@@ -1,12 +1,15 @@
 """What every segmentation network offers."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 
 def nearest_multiple(length: int, multiple: int) -> int:
-    return torch.sym_max((length + multiple // 2) // multiple, 1) * multiple
+    # sym_max, unlike max, lets an exported graph do this for any size.
+    return cast(int, torch.sym_max((length + multiple // 2) // multiple, 1)) * multiple
 
 
 def resize(maps: Tensor, height: int, width: int) -> Tensor:

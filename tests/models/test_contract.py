@@ -1,0 +1,76 @@
+"""What every network must do."""
+
+from typing import get_args
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from torch.nn import functional as F
+
+from tests.models.cards import card_for, settled
+from thriftseg.inference.export import export_onnx
+from thriftseg.inference.segmenter import Segmenter
+from thriftseg.models.card import Architecture
+from thriftseg.models.freezing import freeze
+from thriftseg.models.networks import NETWORKS, build_network
+from thriftseg.models.storage import load_model, save_weights
+
+CASES = [("unet", "resnet18"), ("deeplab", "resnet18"), ("deeplab", "vgg16_bn_sobel")]
+
+
+@pytest.fixture(scope="module", params=CASES, ids="-".join)
+def saved(request, tmp_path_factory):
+    card = card_for(*request.param)
+    torch.manual_seed(0)
+    network = settled(build_network(card.architecture, len(card.classes)))
+    folder = tmp_path_factory.mktemp("model")
+    save_weights(folder, card, network.state_dict())
+    return card, network, folder
+
+
+def test_every_network_of_the_table_is_a_case_and_can_be_saved():
+    assert {network for network, _ in CASES} == set(NETWORKS)
+    assert set(NETWORKS) <= set(get_args(Architecture.model_fields["network"].annotation))
+
+
+@pytest.mark.parametrize("size", [(1, 1), (7, 513), (45, 38), (32, 64)])
+@torch.no_grad()
+def test_logits_are_the_coarse_ones_at_the_size_of_the_input(saved, size):
+    _, network, _ = saved
+    images = torch.randn(2, 3, *size)
+    logits = network(images)
+    assert logits.shape == (2, 3, *size)
+    torch.testing.assert_close(logits, F.interpolate(network.coarse(images), size, mode="bilinear"))
+
+
+@torch.no_grad()
+def test_saving_loading_and_freezing_keep_the_function(saved):
+    card, network, folder = saved
+    images = torch.randn(1, 3, 44, 52)
+    loaded_card, loaded = load_model(folder)
+    assert loaded_card == card
+    assert torch.equal(loaded(images), network(images))
+    torch.testing.assert_close(freeze(loaded)(images), network(images), atol=1e-3, rtol=1e-3)
+
+
+def test_gradients_reach_every_parameter(saved):
+    _, network = load_model(saved[2])
+    network.train()(torch.randn(2, 3, 40, 48)).square().mean().backward()
+    learning = {name: value for name, value in network.named_parameters() if value.requires_grad}
+    assert [name for name, value in learning.items() if value.grad is None or not value.grad.any()] == []
+    assert {name.split(".")[0] for name in learning} <= {"encoder", "decoder", "head"}
+
+
+def test_onnx_takes_pixels_of_any_size(saved, tmp_path):
+    card, network, folder = saved
+    export_onnx(folder, tmp_path / "model.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    assert session.get_modelmeta().custom_metadata_map["classes"] == '["soil", "crop", "weed"]'
+    segmenter = Segmenter(card, network, "cpu")
+    segmenter.dtype = None
+    for size in [(3, 5), (64, 64), (90, 61)]:
+        images = np.random.default_rng(0).integers(0, 256, (3, *size, 3), dtype=np.uint8)
+        masks, probabilities = session.run(None, {"image": images})
+        assert np.abs(probabilities[2] - segmenter.probabilities(images[2]).numpy()).mean() < 0.01
+        assert (masks[2] == segmenter.predict(images[2])).mean() > 0.9

@@ -1,0 +1,167 @@
+"""Places the labelled images and the pool, given what the source, splits.csv and the images' kinship say."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from thriftseg.data.catalog import SPLITS, Split
+from thriftseg.data.dealing import Group, deal
+from thriftseg.data.groups import Kinship
+from thriftseg.data.splits_file import Place, Row, row_for
+from thriftseg.data.survey import Surveyed
+from thriftseg.plan.data_settings import DataSettings
+
+HELD_OUT: tuple[Split, ...] = ("test", "val")
+HELD_OUT_PERCENT = 15
+_MOST_CARVED = 500
+"""From a given train split: more validation images than this cost time and labels, and decide nothing."""
+
+
+class Placement:
+    """Images are known by their position in the survey."""
+
+    def __init__(self, items: Sequence[Surveyed], rows: dict[int, Row], settings: DataSettings) -> None:
+        self.items, self.rows, self.settings = items, rows, settings
+        self.kinship = Kinship.of(items, settings.group_by)
+        self.labelled = [n for n, item in enumerate(items) if item.sample.mask]
+        self.pool = [n for n, item in enumerate(items) if not item.sample.mask]
+        self.places: dict[int, Place] = {}
+        self.edited: set[int] = set()
+        """Images that a hand edit has placed."""
+        self.copy_of: dict[int, int] = {}
+        """Labelled images that left their split, with the copy that stays."""
+        given = {items[n].sample.split for n in self.labelled}
+        self.carved = [split for split in HELD_OUT if split not in given]
+        self._place_labelled()
+        self._place_pool()
+
+    def members(self, among: Sequence[int], *splits: Place) -> list[int]:
+        return [n for n in among if self.places.get(n) in splits]
+
+    def _place_labelled(self) -> None:
+        self._recall(self.labelled)
+        new = [n for n in self.labelled if n not in self.places]
+        self.places |= {n: split for n in new if (split := self.items[n].sample.split)}
+        self._remove_copies()
+        unsettled = {n for n in new if self.places.get(n) in (None, "train")}
+        for n in unsettled:
+            self.places.pop(n, None)
+        members = [n for n in self.labelled if self.places.get(n, "train") in SPLITS]
+        given = Counter(self.items[n].sample.split for n in members)
+        target = max(1, round((given[None] + given["train"]) * HELD_OUT_PERCENT / 100))
+        target = min(target, _MOST_CARVED) if given["train"] else target
+        self._deal(self.kinship.groups(members), dict.fromkeys(self.carved, target))
+        self._remove_copies()
+        self._open_gaps({n for n in unsettled if not self.items[n].sample.split})
+
+    def _place_pool(self) -> None:
+        kinship, held_out = self.kinship, self.members(self.labelled, *HELD_OUT)
+        labelled_digests = {kinship.digests[n] for n in self.members(self.labelled, *SPLITS)}
+        held_out_groups = {kinship.group_names[n] for n in held_out} - {None}
+        near = kinship.near(held_out)
+        for n in self.pool:
+            if (
+                n in near
+                or kinship.digests[n] in labelled_digests
+                or kinship.group_names[n] in held_out_groups
+                or self.items[n].sample.split in HELD_OUT
+            ):
+                self.places[n] = "overlap"
+        members = [n for n in self.pool if n not in self.places]
+        # A pool that is all one field or video must still be split.
+        by_name = len({kinship.group_names[n] or n for n in members}) >= len(SPLITS)
+        self._recall(members, by_name=by_name)
+        members = [n for n in members if self.places.get(n) != "none"]
+        target = len(members) * HELD_OUT_PERCENT // 100
+        self._deal(kinship.groups(members, by_name=by_name), dict.fromkeys(HELD_OUT, target))
+        stays = {kinship.digests[n]: split for split in SPLITS for n in self.members(members, split)}
+        self.places |= {n: "overlap" for n in members if self.places[n] != stays[kinship.digests[n]]}
+
+    def _recall(self, members: list[int], *, by_name: bool = True) -> None:
+        """Puts images where splits.csv has them, unless a hand edit or new content would leak."""
+        fallback: dict[int, Place | None] = {}
+        for n in members:
+            row, sample = self.rows.get(n), self.items[n].sample
+            if not row or row.split in (None, "overlap"):
+                continue
+            assert row.split
+            self.places[n] = row.split
+            if row.split != row.drawn:
+                self.edited.add(n)
+                fallback[n] = None if row.drawn == "overlap" else row.drawn or sample.split
+            elif row.split != sample.split and row.content != row_for(self.items[n]).content:
+                fallback[n] = None
+        if not fallback:
+            return
+        given = {n: split for n in members if n not in self.places and (split := self.items[n].sample.split)}
+        before = given | self.places | fallback
+        linked = defaultdict(list)
+        placed = [n for n in members if (self.places.get(n) or given.get(n)) in SPLITS]
+        for one, other in self.kinship.bound_pairs(placed, by_name=by_name) + self.kinship.alike:
+            linked[one].append(other)
+            linked[other].append(one)
+
+        def leaks(n: int, other: int) -> bool:
+            now = {self.places[n], self.places.get(other) or given.get(other)}
+            was_apart = before[n] in SPLITS and before.get(other) in SPLITS and before[n] != before[other]
+            return other in before and len(now.intersection(SPLITS)) == 2 and not was_apart
+
+        doubtful = list(fallback)
+        while doubtful:
+            n = doubtful.pop()
+            if n in fallback and any(leaks(n, other) for other in linked[n]):
+                self.edited.discard(n)
+                del self.places[n]
+                if place := fallback.pop(n):
+                    self.places[n] = place
+                doubtful += linked[n]
+
+    def _remove_copies(self) -> None:
+        """Test wins over val, and val over train."""
+        holders: dict[str, dict[Split, int]] = defaultdict(dict)
+        for split in (*HELD_OUT, SPLITS[0]):
+            for n in self.members(self.labelled, split):
+                copies = holders[self.kinship.digests[n]]
+                rivals = {rival for rival in copies if rival != split} - (
+                    {"test"} if self.settings.keep_overlap else set()
+                )
+                if rivals:
+                    self.places[n], self.copy_of[n] = "overlap", copies[min(rivals)]
+                else:
+                    copies.setdefault(split, n)
+
+    def _deal(self, groups: list[list[int]], targets: dict[Split, int]) -> None:
+        parts: list[tuple[list[int], Split | None]] = []
+        for group in groups:
+            homes = Counter(self.places[n] for n in group if n in self.places)
+            if not homes:
+                parts.append((group, None))
+                continue
+            closed = any(home in HELD_OUT and home not in targets for home in homes)
+            for n in group:
+                if n not in self.places and closed:  # a val or test split that the user gave takes no more
+                    self.places[n] = "train" if self.items[n].sample.split else "none"
+                self.places.setdefault(n, homes.most_common(1)[0][0])
+            parts += [(part, split) for split in SPLITS if (part := self.members(group, split))]
+        dealt = deal([self._as_group(*part) for part in parts], targets, self.settings.seed)
+        for (part, _), split in zip(parts, dealt, strict=True):
+            self.places |= dict.fromkeys(part, split)
+
+    def _as_group(self, part: list[int], split: Split | None) -> Group:
+        classes = frozenset(label for n in part for label, pixels in enumerate(self.items[n].class_pixels) if pixels)
+        return Group(self.items[part[0]].sample.name, len(part), classes, split)
+
+    def _open_gaps(self, new: set[int]) -> None:
+        """Leaves out new images that resemble another split's, as where a long video had to be cut.
+
+        With a fixed camera every image resembles the rest. No gap helps then, and the likeness is reported instead.
+        """
+        gaps: set[int] = set()
+        for rank, split in enumerate(SPLITS if new else ()):
+            sources = self.members(self.labelled, split)
+            gaps.update(self.members(list(self.kinship.near(sources)), *SPLITS[:rank]))
+            settled = [n for n in sources if n not in new]
+            gaps.update(self.members(list(self.kinship.near(settled)), *SPLITS[rank + 1 :]))
+        gaps &= new
+        sizes, losses = Counter(self.places[n] for n in self.labelled), Counter(self.places[n] for n in gaps)
+        if 2 * losses["train"] <= sizes["train"] and all(lost < sizes[split] for split, lost in losses.items()):
+            self.places |= dict.fromkeys(gaps, "none")

@@ -1,0 +1,42 @@
+"""Faults in a data set, and what they mean for a run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from thriftseg.data.catalog import Problem
+from thriftseg.errors import ThriftsegError
+
+LEAVE_OUT_HINT = (
+    "Mend these files, or leave them out in params.yaml: list names or patterns under data.exclude, "
+    "or set data.skip_bad_files to true."
+)
+_MOST_LISTED = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Blocker(Problem):
+    """A fault of the data set as a whole, which leaving files out does not cure."""
+
+
+def problem_from(error: ThriftsegError, file: Path) -> Problem:
+    return Problem(str(file), str(error).removeprefix(f"{file}: "))
+
+
+def stop_on(problems: Sequence[Problem]) -> None:
+    """Raises one error for all the problems that stop a run."""
+    stopping = [problem for problem in problems if problem.stops_run]
+    if not stopping:
+        return
+    stopping.sort(key=lambda problem: not isinstance(problem, Blocker))
+    lines = [f"  {problem.file}: {problem.message}" for problem in stopping[:_MOST_LISTED]]
+    if len(stopping) > _MOST_LISTED:
+        lines.append(f"  and {len(stopping) - _MOST_LISTED} more, which `thriftseg check` lists")
+    if not isinstance(stopping[-1], Blocker):
+        lines.append(LEAVE_OUT_HINT)
+    raise ThriftsegError("\n".join(["The data can't be used as it is:", *lines]))
+
+
+def some_of(names: Sequence[object], shown: int = 5) -> str:
+    rest = f" and {len(names) - shown} more" if len(names) > shown else ""
+    return ", ".join(map(str, names[:shown])) + rest

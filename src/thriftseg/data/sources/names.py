@@ -1,0 +1,59 @@
+"""What the words in people's folder and file names mean."""
+
+import re
+import unicodedata
+
+from thriftseg.data.catalog import Split
+
+SPLIT_WORDS: dict[str, Split] = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+MASK_WORDS = frozenset(
+    {
+        *("mask", "masks", "label", "labels", "labelids", "lbl", "annotation", "annotations", "annot", "ann", "anns"),
+        *("gt", "gts", "gtfine", "groundtruth", "truth", "seg", "segs", "segmentation", "segmentations", "segmap"),
+        *("segmaps", "segmentationclass", "segmentationclasspng", "trimap", "trimaps", "target", "targets"),
+        *("scribble", "scribbles", "clicks"),
+    }
+)
+IMAGE_WORDS = frozenset(
+    {
+        *("image", "images", "img", "imgs", "jpegimages", "photo", "photos", "picture", "pictures", "frames", "rgb"),
+        *("raw", "input", "inputs", "original", "originals", "sat", "leftimg8bit"),
+    }
+)
+POOL_WORDS = frozenset({"unlabelled", "unlabeled", "unannotated", "pool"})
+_FILLER_WORDS = frozenset({"dir", "set", "data", "ground", "labelled", "labeled", "png", "jpg"})
+_ROLE_WORDS = MASK_WORDS | IMAGE_WORDS | POOL_WORDS | _FILLER_WORDS | set(SPLIT_WORDS)
+
+
+def fold(text: str) -> str:
+    """Equal for names that differ only in case or in how their accents are stored."""
+    return unicodedata.normalize("NFC", text).casefold()
+
+
+def words(text: str) -> list[str]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text)
+    whole = re.findall(r"[^\W_]+", fold(text))
+    if all(word in _ROLE_WORDS for word in whole):
+        return whole
+    # `trainannot` and `train2017` are two words each.
+    return re.findall(r"[^\W_]+", re.sub(r"\b(train|val|test)(?=annot|\d{4}\b)", r"\1 ", fold(spaced)))
+
+
+def split_named(text: str) -> Split | None:
+    """The split that a folder or list is named for, as in `valid`, `train_masks` or `instances_val2017`."""
+    parts = words(text)
+    named = {SPLIT_WORDS[word] for word in parts if word in SPLIT_WORDS}
+    # `train_station` and `test_tubes` are subjects.
+    plain = all(
+        word in _ROLE_WORDS or word.isdigit() or word in ("instances", "list", "split", "ids") for word in parts
+    )
+    return named.pop() if len(named) == 1 and plain else None
+
+
+def subject_of(folders: tuple[str, ...]) -> str:
+    """A folder's path without the words that only say what kind of files it holds: a field, patient or video."""
+    return " ".join(word for folder in folders for word in words(folder) if word not in _ROLE_WORDS)

@@ -1,0 +1,148 @@
+"""Honest train, val and test splits of the labelled images and of the unlabelled pool."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from thriftseg.data.catalog import SPLITS, Problem, Split
+from thriftseg.data.placement import HELD_OUT, Placement
+from thriftseg.data.problems import Blocker, some_of, stop_on
+from thriftseg.data.splits_file import Row, SplitsFile, row_for
+from thriftseg.data.survey import Survey, Surveyed
+from thriftseg.labels import LabelClass
+from thriftseg.plan.data_settings import DataSettings
+
+
+@dataclass(frozen=True)
+class Splits:
+    labelled: dict[Split, list[Surveyed]]
+    pool: dict[Split, list[Surveyed]]
+    """Empty if every image has a mask. With fewer than seven images, its val and test are empty."""
+    notes: list[str]
+    problems: list[Problem]
+
+
+def assign_splits(survey: Survey, settings: DataSettings, kept: Path | None) -> Splits:
+    """Reads and updates the splits.csv at `kept`. Raises if a labelled split would be empty."""
+    file = SplitsFile(kept, survey.items, settings.source, _settings_cell(survey, settings))
+    placement = Placement(survey.items, file.rows, settings)
+    splits = _describe(placement, survey.catalog.classes)
+    stop_on(splits.problems)
+    rows = [_row(placement, n) for n in range(len(survey.items))] if kept else []
+    file.write(rows)
+    splits.problems.extend(file.problems)
+    for n, row in enumerate(rows):
+        if row.split != (place := placement.places[n]):
+            reason = "it has a copy, near-duplicate or group in another split"
+            message = f"{row.image} counts as {place}, not {row.split} as edited: {reason}"
+            splits.problems.append(Problem(str(kept), message, stops_run=False))
+    return splits
+
+
+def preview_splits(survey: Survey, settings: DataSettings) -> Splits:
+    """The splits of a first run, with whatever stops it among their problems."""
+    return _describe(Placement(survey.items, {}, settings), survey.catalog.classes)
+
+
+def _settings_cell(survey: Survey, settings: DataSettings) -> str:
+    """Whatever calls for a new draw when it changes."""
+    given = {item.sample.split for item in survey.labelled}
+    parts = {
+        "seed": str(settings.seed),
+        "given": "+".join(split for split in SPLITS if split in given),
+        "voc": settings.voc_protocol,
+        "group_by": settings.group_by,
+    }
+    return " ".join(f"{name}={value}" for name, value in parts.items() if value).strip()
+
+
+def _row(placement: Placement, n: int) -> Row:
+    """A hand edit stays in the file even if it is refused."""
+    place, old = placement.places[n], placement.rows.get(n)
+    if old is None or old.split in (old.drawn, None, "overlap"):
+        return row_for(placement.items[n], place, place)
+    return row_for(placement.items[n], old.split, old.drawn if old.drawn and n in placement.edited else place)
+
+
+def _describe(placement: Placement, classes: list[LabelClass]) -> Splits:
+    labelled, pool = (
+        {split: [placement.items[n] for n in placement.members(among, split)] for split in SPLITS}
+        for among in (placement.labelled, placement.pool)
+    )
+    splits = Splits(labelled, pool, [], [])
+    _report_copies(placement, splits)
+    _report_near_duplicates(placement, splits)
+    _report_groups(placement, splits)
+    _report_coverage(placement, splits, classes)
+    if any(item.sample.split for item in labelled["train"]):
+        splits.notes.extend(
+            f"The source gives no {split} split, so {len(labelled[split])} training images are held out for it."
+            for split in placement.carved
+        )
+    if count := len(placement.members(placement.labelled, "none")):
+        splits.notes.append(f"Labelled images left out, by hand or as too close to another split's: {count}.")
+    if count := len(placement.members(placement.pool, "overlap")):
+        splits.notes.append(f"Unlabelled images left out as copies, or as too close to val or test images: {count}.")
+    return splits
+
+
+def _report_copies(placement: Placement, splits: Splits) -> None:
+    for n, stays in placement.copy_of.items():
+        sample, other = placement.items[n].sample, placement.items[stays].sample
+        split, left = placement.places[stays], sample.split or "its split"
+        copy = f"listed in both {left} and {split}" if other.name == sample.name else f"same as {other.name} in {split}"
+        message = f"duplicate across splits: {copy}; it stays in {split} and leaves {left}"
+        splits.problems.append(Problem(str(sample.image), message, stops_run=False))
+    if placement.copy_of:
+        splits.notes.append(f"Duplicates of val or test images that left train or val: {len(placement.copy_of)}.")
+    tested = {item.digest for item in splits.labelled["test"]}
+    if count := sum(item.digest in tested for item in splits.labelled["train"] + splits.labelled["val"]):
+        splits.notes.append(f"The scores are inflated: data.keep_overlap leaves {count} test images in train or val.")
+
+
+def _report_near_duplicates(placement: Placement, splits: Splits) -> None:
+    reported: set[int] = set()
+    for split in HELD_OUT:
+        near = placement.kinship.near(placement.members(placement.labelled, split))
+        for n in placement.members(placement.labelled, *SPLITS[: SPLITS.index(split)]):
+            if n in near and n not in reported and placement.items[n].digest != placement.items[near[n]].digest:
+                reported.add(n)
+                other = placement.items[near[n]].sample.name
+                message = f"near-duplicate across splits: it is in {placement.places[n]}, and {other} is in {split}"
+                splits.problems.append(Problem(str(placement.items[n].sample.image), message, stops_run=False))
+    if reported:
+        splits.notes.append(f"Scores may flatter: images with a near-duplicate in val or test: {len(reported)}.")
+
+
+def _report_groups(placement: Placement, splits: Splits) -> None:
+    if placement.settings.group_by is None:
+        return
+    homes = defaultdict(set)
+    for n in placement.members(placement.labelled, *SPLITS):
+        homes[placement.kinship.group_names[n]].add(placement.places[n])
+    messages = []
+    if divided := sorted(name for name, places in homes.items() if name and len(places) > 1):
+        messages.append(f"the given splits divide these groups: {some_of(divided)}")
+        splits.notes.append(f"Scores may flatter: groups that the given splits divide: {len(divided)}.")
+    pairs = zip(placement.items, placement.kinship.group_names, strict=True)
+    if loose := [item.sample.name for item, name in pairs if name is None]:
+        messages.append(f"data.group_by finds no group for {some_of(loose)}")
+    splits.problems.extend(Problem(placement.settings.source, message, stops_run=False) for message in messages)
+
+
+def _report_coverage(placement: Placement, splits: Splits, classes: list[LabelClass]) -> None:
+    source = placement.settings.source
+    if empty := [split for split in SPLITS if not splits.labelled[split]]:
+        units = "groups (see data.group_by)" if placement.settings.group_by else "labelled images"
+        message = f"nothing is left for {' and '.join(empty)}: each split needs different {units} of its own"
+        hint = "; add some, or move some there in splits.csv" if placement.rows else ""
+        splits.problems.append(Blocker(source, message + hint))
+        return
+    present = {
+        split: {label for item in items for label, pixels in enumerate(item.class_pixels) if pixels}
+        for split, items in splits.labelled.items()
+    }
+    for split in SPLITS:
+        if missing := [classes[label].name for label in sorted(set().union(*present.values()) - present[split])]:
+            message = f"classes missing from {split}: {some_of(missing, 20)}"
+            splits.problems.append(Problem(source, message, stops_run=False))

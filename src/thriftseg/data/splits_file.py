@@ -1,0 +1,175 @@
+"""splits.csv: where each image went, kept so that it stays there.
+
+The file has one section of rows for each data set and choice of split settings that it has seen. Nothing is dropped
+from it, so an image that is removed and comes back, or a whole data set, returns to where it was.
+"""
+
+import csv
+import io
+import os
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+from typing import Literal, cast, get_args
+
+from thriftseg.data.catalog import Problem, Split
+from thriftseg.data.sources.names import SPLIT_WORDS, fold
+from thriftseg.data.survey import Surveyed
+from thriftseg.data.tables import read_rows
+from thriftseg.errors import ThriftsegError
+from thriftseg.spreadsheet import as_text
+
+FORMAT = "v1"
+Place = Literal[Split, "none", "overlap"]
+"""`none` stays out until the user says otherwise; `overlap` for as long as it would leak."""
+_COLUMNS = ("image", "split", "drawn", "listed_as", "content", "source", "settings", "format")
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    image: str
+    split: Place | None
+    drawn: Place | None = None
+    """What thriftseg chose. A different `split` is a hand edit."""
+    listed_as: str = ""
+    content: str = ""
+    source: str = ""
+    settings: str = ""
+
+
+def row_for(item: Surveyed, split: Place | None = None, drawn: Place | None = None) -> Row:
+    # A suffix, and a word before the hash, keep spreadsheets from reading `000032` or `12e345` as numbers.
+    name, suffix = item.sample.name, item.sample.image.suffix
+    listed_as = (item.sample.split or "labelled") if item.sample.mask else "unlabelled"
+    return Row(name if name.endswith(suffix) else name + suffix, split, drawn, listed_as, f"sha-{item.digest[:16]}")
+
+
+class SplitsFile:
+    def __init__(self, path: Path | None, items: Sequence[Surveyed], source: str, settings: str) -> None:
+        self.path, self.source, self.settings = path, source, settings
+        self._on_disk = _read(path) if path and path.exists() else []
+        wanted = [row_for(item) for item in items] if self._on_disk else []
+        sources = {"", self._name_on_disk(wanted), source}
+        ours = {n for n, row in enumerate(self._on_disk) if row.source in sources and row.settings in ("", settings)}
+        matched = _match(wanted, self._on_disk, sorted(ours))
+        self.rows = {position: self._on_disk[number] for position, number in matched.items()}
+        """The rows of the survey's items, by position."""
+        used = set(matched.values())
+        for position, number in _match_typed(wanted, self._on_disk, sorted(ours - used)).items():
+            typed = self._on_disk[number]
+            self.rows[position] = replace(self.rows.get(position, typed), split=typed.split)
+            used.add(number)
+        self._others = [
+            replace(row, source=source) if number in ours and row.source else row
+            for number, row in enumerate(self._on_disk)
+            if number not in used
+        ]
+        self.problems = [
+            Problem(str(path), f"{row.image} names no image of the data, or several", stops_run=False)
+            for row in self._others
+            if not row.content
+        ]
+
+    def _name_on_disk(self, wanted: list[Row]) -> str:
+        """The source under which these images were last seen: a data set may have been moved or renamed."""
+        contents = defaultdict(set)
+        for row in self._on_disk:
+            if row.settings == self.settings:
+                contents[row.source].add(row.content)
+        present = {row.content for row in wanted}
+        shared = {source: len(known & present) for source, known in contents.items()}
+        best = max(shared, key=lambda source: (shared[source], source == self.source), default=self.source)
+        return best if self.source not in shared and shared.get(best, 0) * 2 >= max(len(present), 1) else self.source
+
+    def write(self, rows: Sequence[Row]) -> None:
+        ours = [replace(row, source=self.source, settings=self.settings) for row in rows]
+        every = sorted(ours + self._others, key=_order)
+        if self.path is None or every == sorted(self._on_disk, key=_order):
+            return
+        text = io.StringIO()
+        writer = csv.writer(text, lineterminator="\n")
+        writer.writerow(_COLUMNS)
+        writer.writerows([*(as_text(getattr(row, column)) for column in _COLUMNS[:-1]), FORMAT] for row in every)
+        target = self.path.resolve()
+        partial = target.with_name(f".{target.name}.{os.getpid()}")
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            partial.write_text(text.getvalue(), encoding="utf-8-sig", errors="replace", newline="")
+            partial.replace(target)
+        except OSError as error:
+            partial.unlink(missing_ok=True)
+            raise ThriftsegError(f"{self.path}: can't be written: {error.strerror}") from error
+
+
+def _order(row: Row) -> tuple[str, str, bool, str, str]:
+    return row.source, row.settings, row.listed_as == "unlabelled", row.image, row.listed_as
+
+
+def _match(wanted: list[Row], rows: list[Row], candidates: list[int]) -> dict[int, int]:
+    """Unchanged images first, then renamed ones, then changed ones."""
+    keys: list[Callable[[Row], tuple[str, ...]]] = [
+        lambda row: (row.listed_as, fold(row.image), row.content),
+        lambda row: (row.listed_as, row.content),
+        lambda row: (row.listed_as, fold(row.image)),
+    ]
+    matched: dict[int, int] = {}
+    for key in keys:
+        taken = set(matched.values())
+        free = defaultdict(list)
+        for number in reversed(candidates):
+            if number not in taken and rows[number].content:
+                free[key(rows[number])].append(number)
+        for position, row in enumerate(wanted):
+            if position not in matched and free.get(key(row)):
+                matched[position] = free[key(row)].pop()
+    return matched
+
+
+def _match_typed(wanted: list[Row], rows: list[Row], candidates: list[int]) -> dict[int, int]:
+    """A row that someone typed may leave out the folder and the suffix."""
+    typed = [number for number in candidates if not rows[number].content]
+    positions = defaultdict(list)
+    for position, row in enumerate(wanted if typed else []):
+        path = PurePosixPath(fold(row.image))
+        for name in {str(path), str(path.with_suffix("")), path.name, path.stem}:
+            positions[name].append(position)
+    named = {number: positions[fold(rows[number].image).replace("\\", "/")] for number in typed}
+    return {found[0]: number for number, found in named.items() if len(found) == 1}
+
+
+def _read(path: Path) -> list[Row]:
+    lines = read_rows(path)
+    if not lines:
+        return []
+    headers = ([fold(cell).replace(" ", "_") for cell in cells] for _, cells in lines[:20])
+    start, header = next(((n, names) for n, names in enumerate(headers) if {"image", "split"} <= set(names)), (0, []))
+    if not header:
+        raise ThriftsegError(f"{path}: its header should name the columns `image` and `split`")
+    rows: dict[tuple[str, ...], Row] = {}
+    for line, cells in lines[start + 1 :]:
+        if [fold(cell) for cell in cells] == header:
+            continue
+        row = _parse(dict(zip(header, cells, strict=False)), f"{path}, line {line}")
+        if rows.setdefault((row.image, row.listed_as, row.content, row.source, row.settings), row).split != row.split:
+            raise ThriftsegError(f"{path}, line {line}: {row.image} is listed twice, with different splits")
+    return [row for row in rows.values() if row.image]
+
+
+def _parse(cells: dict[str, str], where: str) -> Row:
+    if fold(cells.get("format", "")) not in ("", FORMAT):
+        raise ThriftsegError(f"{where}: format {cells['format']} may come from a newer thriftseg: upgrade")
+    places: list[Place | None] = []
+    for column in ("split", "drawn"):
+        word = fold(cells.get(column, ""))
+        if (place := SPLIT_WORDS.get(word, word)) not in ("", *get_args(Place)):
+            raise ThriftsegError(f"{where}: {column} should be train, val, test or none, not {cells[column]}")
+        places.append(cast(Place, place) or None)
+    image, listed_as, content, source, settings = (
+        _unescaped(cells.get(column, "")) for column in ("image", "listed_as", "content", "source", "settings")
+    )
+    return Row(image, places[0], places[1], fold(listed_as), fold(content), source, settings)
+
+
+def _unescaped(cell: str) -> str:
+    return cell[1:] if as_text(cell[1:]) == cell else cell

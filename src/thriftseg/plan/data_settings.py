@@ -1,8 +1,8 @@
 """The `data` section of params.yaml."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from thriftseg.records import Record
 
@@ -10,7 +10,7 @@ from thriftseg.records import Record
 class DataSettings(Record):
     source: str = Field(min_length=1)
     """`demo`, `voc` or a path."""
-    voc_protocol: Literal["2007", "2012", "2012-aug"] | None = None
+    voc_protocol: Annotated[Literal["2007", "2012", "2012-aug"], BeforeValidator(str)] | None = None
     """Which lists of a VOCdevkit are train, val and test. None: the fullest of 2012 and 2007 that is there."""
     mirror: str | None = None
     archives: str = "data/archives"

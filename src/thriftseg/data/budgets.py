@@ -1,0 +1,16 @@
+"""Which training images a label budget buys."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def covering_order(class_pixels: NDArray[np.int64], seed: int) -> list[int]:
+    """A seeded order of the images (rows) whose every prefix is a budget: budgets are nested, and the first images
+    show every class, rarest first, before the rest follow at random."""
+    shuffled = np.random.default_rng(seed).permutation(len(class_pixels))
+    present = class_pixels[shuffled] > 0
+    first: list[int] = []
+    for label in np.argsort(present.sum(0), kind="stable"):
+        if present[:, label].any() and not present[first, label].any():
+            first.append(int(present[:, label].argmax()))
+    return [*shuffled[first].tolist(), *np.delete(shuffled, first).tolist()]

@@ -1,0 +1,98 @@
+"""Scores a trained model on val and test, against the masks at their own size."""
+
+import math
+import time
+from collections.abc import Iterator
+
+import numpy as np
+from PIL import Image
+
+from thriftseg import workspace
+from thriftseg.console import Progress
+from thriftseg.data.catalog import Pixels, Split
+from thriftseg.data.overlay import overlay
+from thriftseg.data.packs import Pack
+from thriftseg.data.resize import centre_square, resize_image, resize_labels
+from thriftseg.files import text_hash
+from thriftseg.labels import palette
+from thriftseg.models.card import Scale
+from thriftseg.plan.stages import FinetunePlan
+from thriftseg.scores import PREDICTIONS_FOLDER, SCORES_FOLDER, Score, SplitCounts, class_iou, pixel_counts
+from thriftseg.tasks.segmentation import SegmentationTask
+from thriftseg.tracking.journal import Journal
+
+SHOWN_IMAGES = 8
+SHOWN_SIDE = 224
+SCORED: tuple[Split, ...] = ("val", "test")
+
+
+class Scorer:
+    def __init__(self, plan: FinetunePlan, task: SegmentationTask, journal: Journal) -> None:
+        self._plan, self._task, self._journal = plan, task, journal
+        self._classes = task.card.classes
+        self._images = {split: Pack(workspace.PACKS / "images" / split) for split in SCORED}
+        self._masks = {split: Pack(workspace.PACKS / "masks" / split) for split in SCORED}
+        self.seconds_per_image = 0.0
+
+    def score(self) -> Score:
+        """Writes a record for each way of using the model, and returns the one without post-processing."""
+        plain = self._score(crf=False)
+        if self._plan.postprocess:
+            self._score(crf=True)
+        return plain
+
+    def _score(self, crf: bool) -> Score:
+        plan, variant = self._plan, "crf" if crf else "plain"
+        val, test = (self._count(split, variant) for split in SCORED)
+        score = Score(
+            arm=plan.arm + "+crf" * crf,
+            factors=plan.factors | ({"postprocessing": "crf" if crf else "none"} if plan.postprocess else {}),
+            seed=plan.seed,
+            split_hash=text_hash([pack.index.digest for pack in (*self._images.values(), *self._masks.values())]),
+            classes=[label.name for label in self._classes],
+            val=val,
+            test=test,
+        )
+        score.write(plan.out / SCORES_FOLDER / f"{variant}.json", indent=None)
+        suffix = "_crf" * crf
+        by_class = zip(score.classes, class_iou(test.array().sum(0)).tolist(), strict=True)
+        self._journal.metrics({f"miou{suffix}/val": val.miou(), f"miou{suffix}/test": test.miou()})
+        self._journal.metrics({f"test_iou{suffix}/{name}": iou for name, iou in by_class if math.isfinite(iou)})
+        return score
+
+    def _count(self, split: Split, variant: str) -> SplitCounts:
+        masks = self._masks[split]
+        shown = set(np.linspace(0, len(masks) - 1, SHOWN_IMAGES).round().astype(int).tolist())
+        counts, columns = [], []
+        started = time.perf_counter()
+        with Progress(f"Scoring {split}" + " with the CRF" * (variant == "crf"), len(masks)) as progress:
+            for number, prediction in enumerate(self._predictions(split, crf=variant == "crf")):
+                counts.append(pixel_counts(masks[number], prediction, len(self._classes)).tolist())
+                if number in shown and split == "test":
+                    self._keep_for_report(prediction, f"{variant}/{number}.png")
+                elif number in shown:
+                    columns.append(self._column(self._images[split][number], masks[number], prediction))
+                progress.advance()
+        if columns:
+            self._journal.picture(np.hstack(columns), f"validation-{variant}.png")
+        if variant == "plain":
+            self.seconds_per_image = (time.perf_counter() - started) / len(masks)
+        return SplitCounts(names=masks.index.names, counts=counts)
+
+    def _predictions(self, split: Split, crf: bool) -> Iterator[Pixels]:
+        images, shapes = self._images[split], self._masks[split].index.shapes
+        items = ((images[number], (height, width)) for number, (height, width) in enumerate(shapes))
+        return self._task.segmenter().predict_many(items, crf=crf)
+
+    def _keep_for_report(self, prediction: Pixels, name: str) -> None:
+        size = Scale(short_side=min(SHOWN_SIDE, *prediction.shape)).size_for(*prediction.shape)
+        picture = Image.fromarray(resize_labels(prediction, *size))
+        picture.putpalette(palette(self._classes))
+        file = self._plan.out / PREDICTIONS_FOLDER / name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        picture.save(file)
+
+    def _column(self, image: Pixels, *masks: Pixels) -> Pixels:
+        square = resize_image(centre_square(image), SHOWN_SIDE, SHOWN_SIDE)
+        labels = (resize_labels(centre_square(mask), SHOWN_SIDE, SHOWN_SIDE) for mask in masks)
+        return np.vstack([square, *(overlay(square, mask, self._classes) for mask in labels)])

@@ -1,0 +1,78 @@
+"""Checks the source, splits it, and packs each part."""
+
+from pathlib import Path
+
+import numpy as np
+
+from thriftseg import workspace
+from thriftseg.console import say
+from thriftseg.data.budgets import covering_order
+from thriftseg.data.catalog import SPLITS, Problem
+from thriftseg.data.packing import Packer
+from thriftseg.data.problems import stop_on
+from thriftseg.data.sources.detect import read_catalog
+from thriftseg.data.splits import assign_splits
+from thriftseg.data.survey import Surveyed, survey
+from thriftseg.data.weak import weak_label_note, weak_label_reader
+from thriftseg.errors import ThriftsegError
+from thriftseg.pipeline.download import provided_source
+from thriftseg.pipeline.job import Job
+from thriftseg.pipeline.notes import NOTES_FILE, Notes
+from thriftseg.plan.data_settings import DataSettings
+from thriftseg.plan.stages import DownloadPlan, SplitPlan
+
+SMALLEST_POOL = 8
+
+
+def run(plan: SplitPlan, job: Job) -> None:
+    data = plan.data
+    catalog = read_catalog(provided_source(DownloadPlan.read(workspace.PLANS / "download.json")), data)
+    surveyed = survey(catalog, data)
+    surveyed.require_usable()
+    fixed = data.source in ("demo", "voc")  # these never gain or lose an image
+    splits = assign_splits(surveyed, data, None if fixed else workspace.KEPT_SPLITS)
+    stop_on(splits.problems)
+    _report([*surveyed.problems, *splits.problems])
+
+    labelled = {**splits.labelled, "train": _training_subset(splits.labelled["train"], data)}
+    notes = [*catalog.notes, *splits.notes]
+    pool = splits.pool if plan.needs_pool else {split: [] for split in SPLITS}
+    if plan.needs_pool and len(pool["train"]) < SMALLEST_POOL:
+        everything = [item for split in SPLITS for item in pool[split]] + labelled["train"]
+        pool = {"train": everything, "val": [], "test": []}
+        notes.append("There are too few unlabelled images, so the training images serve as the unlabelled pool.")
+    weak = None
+    if data.weak_labels:
+        weak = weak_label_reader(data, _weak_folder(data.weak_labels), catalog.classes)
+        notes.append(weak_label_note(data))
+
+    Packer(plan.out, data, plan.code).pack(catalog.classes, labelled, pool, weak)
+    Notes(notes=notes).write(plan.out / NOTES_FILE)
+    for name, part in (("labelled", labelled), ("pool", pool)):
+        job.journal.metrics({f"{name}/{split}": len(part[split]) for split in SPLITS})
+        if part["train"]:
+            say(f"{name}: " + ", ".join(f"{len(part[split]):,} {split}" for split in SPLITS))
+    if not fixed:
+        job.journal.artifact(workspace.KEPT_SPLITS, workspace.KEPT_SPLITS.name)
+
+
+def _report(problems: list[Problem]) -> None:
+    for problem in problems[:10]:
+        say(f"note: {problem.file}: {problem.message}")
+    if len(problems) > 10:
+        say(f"note: {len(problems) - 10} more; `thriftseg check` lists them all")
+
+
+def _training_subset(train: list[Surveyed], data: DataSettings) -> list[Surveyed]:
+    if data.train_images is None:
+        return train
+    if data.train_images > len(train):
+        raise ThriftsegError(f"params.yaml: data.train_images is {data.train_images}, but there are only {len(train)}")
+    order = covering_order(np.array([item.class_pixels for item in train]), data.seed)
+    return [train[number] for number in sorted(order[: data.train_images])]
+
+
+def _weak_folder(weak_labels: str) -> Path | None:
+    if weak_labels in ("scribbles", "clicks"):
+        return None
+    return workspace.resolve(workspace.UNPACKED if weak_labels == "scribblesup" else weak_labels)

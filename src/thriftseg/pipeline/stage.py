@@ -1,0 +1,29 @@
+"""What every script in stages/ calls. It imports little, since a deselected arm's stage must end at once."""
+
+import json
+import signal
+import sys
+from pathlib import Path
+
+from thriftseg.errors import plain_errors
+from thriftseg.training.launch import die_with_parent
+
+
+def run_stage(kind: str) -> None:
+    """Runs the plan file that the command line names."""
+    die_with_parent()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    plan_file = Path(sys.argv[1])
+    with plain_errors():
+        plan = json.loads(plan_file.read_bytes())
+        if plan.get("skip"):
+            mark_skipped(Path(plan["out"]))
+            return
+        from thriftseg.pipeline.execution import execute_or_launch
+
+        execute_or_launch(kind, plan_file)
+
+
+def mark_skipped(out: Path) -> None:
+    out.mkdir(parents=True, exist_ok=True)
+    (out / "skipped").write_text("This arm is deselected in params.yaml.\n")

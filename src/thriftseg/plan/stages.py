@@ -1,0 +1,114 @@
+"""What each stage reads from its plan file. A plan holds only what changes that stage's output."""
+
+from pathlib import Path
+from typing import ClassVar
+
+from thriftseg.models.card import Architecture
+from thriftseg.plan.data_settings import DataSettings
+from thriftseg.plan.recipes import BarlowTwins, Corruption, CrfLoss, Cutout, Reconstruction, Segmentation
+from thriftseg.records import Record
+from thriftseg.workspace import NORMALISATION, PACKS
+
+
+class StagePlan(Record):
+    kind: ClassVar[str]
+    """The name of the stage's script, and of the module in `thriftseg.pipeline` that runs it."""
+    out: Path
+    code: str = ""
+    """A hash of the modules that the stage uses."""
+
+    def inputs(self) -> list[Path]:
+        """The generated files and folders that a training reads; dvc.yaml lists the same."""
+        return []
+
+
+class Skip(StagePlan):
+    """A deselected arm's stage."""
+
+    kind = "skip"
+    skip: bool = True
+
+
+class DownloadPlan(StagePlan):
+    kind = "download"
+    data: DataSettings
+    content: str
+    """A hash of the user's files among the sources."""
+
+
+class SplitPlan(StagePlan):
+    kind = "split"
+    data: DataSettings
+    needs_pool: bool
+
+
+class NormalizePlan(StagePlan):
+    kind = "normalize"
+
+
+class WeightsPlan(StagePlan):
+    kind = "weights"
+    arm: str
+    encoder: str
+    weights: str | None
+    """Published weights by name. None, and no file: a random start."""
+    file: str | None = None
+    """The user's copy of those weights, or a folder that `pretrain` wrote."""
+    content: str = ""
+
+
+class PretrainPlan(StagePlan):
+    kind = "pretrain"
+    arm: str
+    encoder: str
+    start: Path | None
+    seed: int
+    pool_fraction: float
+    overhead: bool
+    recipe: Reconstruction | BarlowTwins
+    corruption: Corruption | None
+    cutout: Cutout
+
+    def inputs(self) -> list[Path]:
+        return [PACKS / "pool", NORMALISATION, *([self.start] if self.start else [])]
+
+
+class FinetunePlan(StagePlan):
+    kind = "finetune"
+    arm: str
+    factors: dict[str, str | int]
+    seed: int
+    architecture: Architecture
+    start: Path
+    recipe: Segmentation
+    scale: float | None
+    overhead: bool
+    weak: bool = False
+    crf_loss: CrfLoss | None = None
+    postprocess: bool = False
+
+    def inputs(self) -> list[Path]:
+        return [PACKS / "images", PACKS / "masks", self.start, *([PACKS / "weak"] if self.weak else [])]
+
+
+class AggregatePlan(StagePlan):
+    kind = "aggregate"
+    title: str
+    runs: list[Path]
+    pretrainings: dict[str, Path]
+    baseline: str | None
+    deselected: list[str]
+    settings: dict[str, object]
+
+
+class Context(Record):
+    """What labels a study's runs and progress. No stage depends on it."""
+
+    study: str
+    profile: str
+    experiment: str
+    source: str
+    stages: list[str]
+
+
+CONTEXT_FILE = "context.json"

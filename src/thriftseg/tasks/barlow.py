@@ -1,0 +1,61 @@
+"""Pre-training by Barlow Twins (Zbontar et al. 2021)."""
+
+from itertools import pairwise
+
+from torch import Tensor, nn
+
+from thriftseg.data.augment import barlow_views
+from thriftseg.data.catalog import Pixels
+from thriftseg.data.samples import Samples, TwoViews
+from thriftseg.losses.barlow import barlow_terms
+from thriftseg.models.card import Normalisation
+from thriftseg.models.encoders import build_encoder
+from thriftseg.plan.recipes import BarlowTwins
+from thriftseg.plan.stages import PretrainPlan
+from thriftseg.tasks.corrupting import Corrupter
+from thriftseg.tasks.pretraining import PretrainingTask
+from thriftseg.tasks.task import Batch, Step, picture_grid, unit_images
+
+
+def build_projector(widths: list[int]) -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for inputs, outputs in pairwise(widths):
+        layers += [nn.Linear(inputs, outputs, bias=False), nn.BatchNorm1d(outputs), nn.ReLU(inplace=True)]
+    return nn.Sequential(*layers[:-2])
+
+
+class BarlowTask(PretrainingTask):
+    parts = ("encoder",)
+
+    def __init__(self, plan: PretrainPlan, normalisation: Normalisation, colours: Normalisation) -> None:
+        super().__init__(normalisation)
+        assert isinstance(plan.recipe, BarlowTwins)
+        self.recipe, self.overhead = plan.recipe, plan.overhead
+        encoder = build_encoder(plan.encoder, zero_init_residual=True)
+        projector = build_projector([encoder.channels[-1], *plan.recipe.projector])
+        self.network: nn.ModuleDict = nn.ModuleDict({"encoder": encoder, "projector": projector})
+        self.corrupt = Corrupter(plan.corruption, plan.cutout, colours) if plan.corruption else None
+
+    def for_training(self, images: Samples) -> Samples:
+        return TwoViews(images, barlow_views(self.recipe.size, self.overhead))
+
+    def for_validation(self, images: Samples) -> Samples:
+        return self.for_training(images)
+
+    def forward(self, batch: Batch, step: Step) -> dict[str, Tensor]:
+        first, second = (self._embed(view) for view in self._views(batch))
+        invariance, redundancy = barlow_terms(first, second, step.total)
+        loss = invariance + self.recipe.redundancy_weight * redundancy
+        return {"loss": loss, "invariance": invariance, "redundancy": redundancy}
+
+    def picture(self, batch: Batch) -> Pixels:
+        return picture_grid(*self._views(batch))
+
+    def _views(self, batch: Batch) -> list[Tensor]:
+        views = [unit_images(batch["first"]), unit_images(batch["second"])]
+        if self.corrupt is None:
+            return views
+        return [self.corrupt(view, batch["seed"] + side)[0] for side, view in enumerate(views)]
+
+    def _embed(self, images: Tensor) -> Tensor:
+        return self.network["projector"](self.network["encoder"](self.normalised(images))[-1].mean((2, 3)))

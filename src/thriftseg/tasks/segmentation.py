@@ -1,0 +1,85 @@
+"""Training on masks, whether full or sparse."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from thriftseg.crf import DenseCRFLoss
+from thriftseg.data.augment import Augmentation, resized_crops, zoomed_crops
+from thriftseg.data.catalog import Pixels
+from thriftseg.data.samples import CentreCrops, Crops, Samples
+from thriftseg.inference.segmenter import Segmenter
+from thriftseg.labels import PADDING
+from thriftseg.losses.segmentation import segmentation_losses
+from thriftseg.models.card import ModelCard
+from thriftseg.models.networks import build_network
+from thriftseg.plan.stages import FinetunePlan
+from thriftseg.scores import mean_iou, pixel_counts
+from thriftseg.tasks.task import Batch, Step, Task, unit_images
+
+# Of cross-entropy and of the Jaccard loss.
+LOSS_WEIGHTS = {"cross_entropy": (1, 0), "jaccard": (0, 1), "both": (1, 1)}
+
+
+class SegmentationTask(Task):
+    def __init__(self, plan: FinetunePlan, card: ModelCard, train: Samples, val: Samples) -> None:
+        """`card` gives the scale relative to the stored images."""
+        super().__init__(card.normalisation)
+        self.plan, self.card = plan, card
+        self.network = build_network(card.architecture, len(card.classes))
+        self.training_samples = Crops(train, self.augmentation())
+        self.whole_images = plan.recipe.zoom is not None
+        self.validation_samples = val if self.whole_images else CentreCrops(val, plan.recipe.size)
+        self.validation_batch_size = 1 if self.whole_images else None
+        if crf := plan.crf_loss:
+            self.crf_loss = DenseCRFLoss(1.0, crf.sigma_rgb, crf.sigma_xy * plan.recipe.size)
+
+    def augmentation(self) -> Augmentation:
+        recipe = self.plan.recipe
+        if recipe.zoom is None:
+            return resized_crops(recipe.size, self.plan.overhead)
+        return zoomed_crops(recipe.size, self.card.scale, recipe.zoom, self.plan.overhead)
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        rest = [value for name, value in self.network.named_parameters() if not name.startswith("encoder.")]
+        return [{"params": rest}, {"params": self.network.encoder.parameters(), "lr": self.plan.recipe.encoder_rate}]
+
+    def logits(self, batch: Batch) -> Tensor:
+        """At the network's own stride."""
+        return self.network.coarse(self.normalised(unit_images(batch["image"])))
+
+    def forward(self, batch: Batch, step: Step) -> dict[str, Tensor]:
+        logits = self.logits(batch)
+        cross_entropy, jaccard = segmentation_losses(logits, batch["mask"], step.total)
+        weights = LOSS_WEIGHTS[self.plan.recipe.loss]
+        losses = {"loss": weights[0] * cross_entropy + weights[1] * jaccard}
+        if all(weights) or self.plan.crf_loss:
+            losses["cross_entropy"] = cross_entropy
+        if self.plan.crf_loss and step.progress >= self.plan.crf_loss.start:
+            images = batch["image"].permute(0, 3, 1, 2)
+            own = self.crf_loss(images, logits.float().softmax(1), batch["mask"] != PADDING)
+            weighted, samples = step.total(torch.stack([own, torch.ones_like(own)]) * len(images))
+            losses["crf"] = weighted / samples
+            losses["loss"] = losses["loss"] + self.plan.crf_loss.weight * losses["crf"]
+        return losses
+
+    def tally(self, batch: Batch) -> dict[str, Tensor]:
+        counts = pixel_counts(batch["mask"].cpu().numpy(), self._predict(batch), len(self.card.classes))
+        return {"counts": torch.from_numpy(counts)}
+
+    def metrics(self, sums: dict[str, Tensor]) -> dict[str, float]:
+        return {"miou": float(mean_iou(sums["counts"].numpy()))}
+
+    def merit(self, metrics: dict[str, float]) -> float:
+        return metrics["miou"]
+
+    def segmenter(self) -> Segmenter:
+        return Segmenter(self.card, self.network, self.mean.device)
+
+    def _predict(self, batch: Batch) -> Pixels:
+        if self.whole_images:
+            (prediction,) = self.segmenter().predict_many([(batch["image"][0].cpu().numpy(), batch["mask"].shape[1:])])
+            return prediction
+        logits = self.network(self.normalised(unit_images(batch["image"])))
+        return logits.max(1).indices.byte().cpu().numpy()

@@ -1,0 +1,90 @@
+"""The process that follows a stage's journal and delivers it, along with any that earlier stages left."""
+
+import logging
+import os
+import shutil
+import sys
+import threading
+import time
+import warnings
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from thriftseg.console import say
+from thriftseg.tracking.journal import EVENTS_FILE, journals_folder, writer_lock
+from thriftseg.tracking.store import public_uri
+
+SECONDS_BETWEEN_DELIVERIES = 3
+ABANDONED_AFTER_SECONDS = 30 * 24 * 3600
+
+
+def deliver_journal(folder: Path, *, wait: bool) -> None:
+    """Ends the run if its stage is gone, and deletes the journal of a finished one."""
+    from thriftseg.tracking.delivery import Delivery  # imports MLflow, which must be configured first
+
+    with suppress(Timeout), FileLock(folder.with_suffix(".courier"), blocking=wait):
+        if not (folder / EVENTS_FILE).exists():
+            return
+        delivery = Delivery(folder)
+        delivery.send_new_events()
+        with writer_lock(folder).acquire(blocking=False):
+            delivery.send_new_events()
+            if delivery.status == "RUNNING":
+                delivery.end("KILLED")
+            idle = time.time() - (folder / EVENTS_FILE).stat().st_mtime
+            if delivery.status == "FINISHED" or idle > ABANDONED_AFTER_SECONDS:
+                (folder / EVENTS_FILE).unlink()
+                shutil.rmtree(folder)
+
+
+def deliver_all(own: Path | None = None) -> bool:
+    """Whether everything got through. The oldest go first, so that a fine-tuning finds its pre-training."""
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "15")
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+    # MLflow's messages and exceptions may quote the URI with its password.
+    logging.disable()
+    warnings.simplefilter("ignore")
+    delivered = True
+    for folder in sorted(filter(Path.is_dir, journals_folder().iterdir()), key=_age):
+        try:
+            deliver_journal(folder, wait=folder == own)
+        except Exception as error:  # every store and transport has its own exceptions
+            delivered = False
+            _warn_once(getattr(error, "error_code", None) or type(error).__name__)
+    return delivered
+
+
+_warned = threading.Event()
+
+
+def _warn_once(cause: str) -> None:
+    if not _warned.is_set():
+        _warned.set()
+        say(
+            f"MLflow at {public_uri()} can't be written to ({cause}). The work goes on and its metrics are kept: "
+            "they are sent once it answers, by any later stage, or by `thriftseg sync`."
+        )
+
+
+def _age(folder: Path) -> float:
+    with suppress(FileNotFoundError):
+        return (folder / EVENTS_FILE).stat().st_mtime
+    return 0
+
+
+def follow(folder: Path) -> None:
+    stage = threading.Thread(target=sys.stdin.read, daemon=True)
+    stage.start()
+    while stage.is_alive():
+        deliver_all(folder)
+        stage.join(SECONDS_BETWEEN_DELIVERIES)
+    deliver_all(folder)
+
+
+if __name__ == "__main__":
+    follow(Path(sys.argv[1]))
+    os._exit(0)  # the stage is waiting, and MLflow's modules take long to unload

@@ -1,0 +1,86 @@
+"""Which samples make each step's batch, and the loader that brings them to the device."""
+
+import math
+import os
+import signal
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from torch.utils.data import DataLoader
+
+from thriftseg.data.samples import Key, Samples
+from thriftseg.plan.recipes import Schedule
+from thriftseg.tasks.task import Batch
+from thriftseg.training.launch import die_with_parent, usable_cores
+from thriftseg.training.ranks import Ranks
+
+SEEDS = 2**30
+WORKER_GRACE_SECONDS = 30
+
+
+def steps_per_epoch(samples: int, schedule: Schedule) -> int:
+    return max(1, samples // schedule.batch_size, math.ceil(schedule.min_steps / schedule.epochs))
+
+
+def training_keys(samples: int, schedule: Schedule, seed: int, ranks: Ranks, first_step: int) -> Iterator[list[Key]]:
+    """This rank's part of every global batch from `first_step` on. Batches are always full: a short epoch wraps."""
+    steps = steps_per_epoch(samples, schedule)
+    needed = steps * schedule.batch_size
+    for epoch in range(first_step // steps, schedule.epochs):
+        random = np.random.default_rng([seed, epoch])
+        order = np.concatenate([random.permutation(samples) for _ in range(math.ceil(needed / samples))])[:needed]
+        keys = np.stack([order, random.integers(SEEDS, size=needed)], 1).reshape(steps, -1, 2)
+        for batch in keys[max(0, first_step - epoch * steps) :]:
+            yield [(number, seed) for number, seed in batch[ranks.rank :: ranks.count].tolist()]
+
+
+def validation_keys(samples: int, batch_size: int, ranks: Ranks) -> list[list[Key]]:
+    """Whole batches are dealt to the ranks, so a batch is the same whatever their number. No sample is left out."""
+    batches = np.array_split(np.arange(samples), math.ceil(samples / batch_size))
+    return [[(number, number) for number in batch.tolist()] for batch in batches[ranks.rank :: ranks.count]]
+
+
+def collate(samples: list[dict[str, Any]]) -> Batch:
+    return {name: torch.from_numpy(np.stack([sample[name] for sample in samples])) for name in samples[0]}
+
+
+def worker_count(ranks: Ranks) -> int:
+    if "THRIFTSEG_WORKERS" in os.environ:
+        return int(os.environ["THRIFTSEG_WORKERS"])
+    cores = usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    # On a CPU the network wants the cores, and augmentation is a small share of a step.
+    return min(cores - 1, 16) if ranks.device.type == "cuda" else cores // 8
+
+
+class Loader:
+    """Can be iterated again, with the same workers, if `keys` can."""
+
+    def __init__(self, samples: Samples, keys: Iterable[list[Key]], ranks: Ranks) -> None:
+        cv2.setNumThreads(0)  # samples are too small to share out, and its threads would fight torch's
+        workers = worker_count(ranks)
+        self._device = ranks.device
+        self._loader: DataLoader = DataLoader(
+            samples,  # type: ignore[arg-type]
+            batch_sampler=keys,  # type: ignore[arg-type]
+            collate_fn=collate,
+            num_workers=workers,
+            persistent_workers=workers > 0,
+            pin_memory=ranks.device.type == "cuda",
+            worker_init_fn=_start_worker,
+            generator=torch.Generator(),  # or starting it would draw from the generator that dropout uses
+        )
+
+    def __iter__(self) -> Iterator[Batch]:
+        for batch in self._loader:
+            yield {name: tensor.to(self._device, non_blocking=True) for name, tensor in batch.items()}
+
+
+def _start_worker(number: int) -> None:
+    cv2.setNumThreads(0)
+    die_with_parent()
+    # Signals sent to the whole job must leave the workers alive until the checkpoint is written.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, lambda *_: signal.alarm(WORKER_GRACE_SECONDS))

@@ -1,0 +1,87 @@
+"""The processes that train one model together."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from thriftseg.hardware import default_device
+from thriftseg.training.launch import STORE_VARIABLE
+
+LOST_RANK_TIMEOUT = timedelta(minutes=10)
+
+
+class _Sum(torch.autograd.Function):
+    """`dist.all_reduce` with a gradient. Every rank computes the same loss, and DDP's averaging undoes the summing."""
+
+    @staticmethod
+    def forward(context: Any, tensor: Tensor) -> Tensor:
+        total = tensor.clone(memory_format=torch.contiguous_format)
+        dist.all_reduce(total)
+        return total
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:  # type: ignore[override]
+        return _Sum.apply(gradient)
+
+
+@dataclass(frozen=True)
+class Ranks:
+    device: torch.device
+    rank: int = 0
+    count: int = 1
+
+    @property
+    def is_first(self) -> bool:
+        return self.rank == 0
+
+    def total(self, tensor: Tensor) -> Tensor:
+        return tensor if self.count == 1 else _Sum.apply(tensor)
+
+    def gather(self, value: Any) -> list[Any]:
+        """Every rank's value, on every rank."""
+        values = [value] * self.count
+        if self.count > 1:
+            dist.all_gather_object(values, value)
+        return values
+
+    def share_buffers(self, module: nn.Module) -> None:
+        """Batch norm can be synchronised only on GPUs; elsewhere each rank's running statistics drift apart."""
+        if self.count > 1 and self.device.type != "cuda":
+            for buffer in module.buffers():
+                dist.broadcast(buffer, 0)
+
+    def parallel(self, module: nn.Module) -> nn.Module:
+        if self.count == 1:
+            return module
+        if self.device.type == "cuda":
+            nn.SyncBatchNorm.convert_sync_batchnorm(module)
+        return DistributedDataParallel(module, broadcast_buffers=False, gradient_as_bucket_view=True)
+
+
+@contextmanager
+def joined_ranks() -> Iterator[Ranks]:
+    """The ranks that torchrun started, or this process alone."""
+    if torch.cuda.is_available():
+        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
+        torch.backends.cudnn.benchmark = True
+    ranks = Ranks(default_device(), int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1)))
+    if ranks.count == 1:
+        yield ranks
+        return
+    dist.init_process_group(
+        "nccl" if ranks.device.type == "cuda" else "gloo",
+        init_method=os.environ.get(STORE_VARIABLE, "env://"),
+        rank=ranks.rank,
+        world_size=ranks.count,
+        timeout=LOST_RANK_TIMEOUT,
+    )
+    yield ranks
+    dist.destroy_process_group()

@@ -1,0 +1,80 @@
+# `plan` turns params.yaml into one file a stage, with hashes of the data and of the code that the stage uses.
+# A stage depends on its own file, so it reruns only when something that it reads has changed.
+vars:
+  - scripts: ../../stages
+
+stages:
+  plan:
+    cmd: python ${scripts}/plan.py
+    always_changed: true
+    params:
+      - params.yaml:
+    outs:
+      - data/generated/plan:
+          cache: false
+
+  download:
+    cmd: python ${scripts}/download.py data/generated/plan/download.json
+    deps:
+      - data/generated/plan/download.json
+    outs:
+      - data/generated/download.json
+
+  split:
+    cmd: python ${scripts}/split.py data/generated/plan/split.json
+    deps:
+      - data/generated/plan/split.json
+      - data/generated/download.json
+      - splits.csv
+    outs:
+      # Decoded images are large and quickly made again, so no copy goes into DVC's cache.
+      - data/generated/packs:
+          cache: false
+          persist: true
+
+  weights:
+    foreach: [rotnet, deepercluster, vgg16, resnet50, swsl, resnet18, own]
+    do:
+      cmd: python ${scripts}/weights.py data/generated/plan/weights@${item}.json
+      deps:
+        - data/generated/plan/weights@${item}.json
+      outs:
+        - data/generated/pretrained/${item}
+
+  finetune:
+    matrix:
+      encoder: [rotnet, deepercluster, vgg16, resnet50, swsl, resnet18, own]
+      supervision: [pce, pce_crf, full]
+      seed: ${finetune.seeds}
+    cmd: python ${scripts}/finetune.py data/generated/plan/finetune@${key}.json
+    deps:
+      - data/generated/plan/finetune@${key}.json
+      - data/generated/packs/images
+      - data/generated/packs/masks
+      - data/generated/packs/weak
+      - data/generated/pretrained/${item.encoder}
+    outs:
+      - data/generated/runs/${key}
+
+  aggregate:
+    cmd: python ${scripts}/aggregate.py data/generated/plan/aggregate.json
+    deps:
+      - data/generated/plan/aggregate.json
+      - data/generated/packs/notes.json
+      - data/generated/runs
+    outs:
+      - results/best
+      - results/report.html
+      - results/summary.json
+      - results/table.csv
+      - results/table.md
+      - results/table.txt
+      - results/curves.csv
+    metrics:
+      - results/metrics.json
+
+plots:
+  - Validation mIoU:
+      x: step
+      y:
+        results/curves.csv: val_miou

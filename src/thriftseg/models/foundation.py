@@ -1,0 +1,68 @@
+"""A DINOv2 encoder with a decoder light enough to learn from a few labels, and from cached features."""
+
+from typing import Any
+
+import timm
+from torch import Tensor, nn
+
+from thriftseg.errors import ThriftsegError
+from thriftseg.models.foundation_upsampling import GuidedUpsampler
+from thriftseg.models.network import Network, stretch_to_multiple
+
+WIDTH = 256
+DROPOUT = 0.3
+
+
+class PatchEncoder(nn.Module):
+    """Normalised images in; the last block's patch tokens out, as one (N, channels, h, w) map."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        known = timm.list_models("vit_*_dinov2")
+        if name not in known:
+            raise ThriftsegError(f"'{name}' is not a DINOv2 encoder: choose from {', '.join(known)}")
+        self.body: Any = timm.create_model(name, num_classes=0, dynamic_img_size=True)
+        self.channels: int = self.body.embed_dim
+        self.patch: int = self.body.patch_embed.patch_size[0]
+
+    def forward(self, images: Tensor) -> Tensor:
+        images = stretch_to_multiple(images, self.patch)
+        tokens = self.body.forward_features(images)[:, self.body.num_prefix_tokens :]
+        return tokens.unflatten(1, [side // self.patch for side in images.shape[-2:]]).permute(0, 3, 1, 2)
+
+
+class FoundationDecoder(nn.Module):
+    """What comes before the head (`norm`, `hidden`) and after it (`upsampler`)."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.norm = nn.BatchNorm2d(channels, affine=False)
+        self.hidden = nn.Sequential(nn.Dropout(DROPOUT), nn.Conv2d(channels, WIDTH, 1), nn.GELU())
+        self.upsampler = GuidedUpsampler(channels)
+
+
+class Foundation(Network):
+    """Classifies each patch on its own, then lets the image decide where the edges between patches run."""
+
+    encoder: PatchEncoder
+    decoder: FoundationDecoder
+    tile_side = 672  # attention's cost grows with the square of the area
+
+    def __init__(self, encoder_name: str, outputs: int) -> None:
+        super().__init__()
+        self.encoder = PatchEncoder(encoder_name)
+        self.decoder = FoundationDecoder(self.encoder.channels)
+        self.head = nn.Conv2d(WIDTH, outputs, 1)
+        self.size_multiple = self.encoder.patch
+
+    def features(self, images: Tensor) -> Tensor:
+        """All of the encoder's work. It survives being stored at half precision."""
+        return self.encoder(images)
+
+    def decode(self, features: Tensor, images: Tensor) -> Tensor:
+        """Logits for any window of `features`, given the same window of the images at any resolution."""
+        features = self.decoder.norm(features.float())
+        return self.decoder.upsampler(self.head(self.decoder.hidden(features)), features, images)
+
+    def coarse(self, images: Tensor) -> Tensor:
+        return self.decode(self.features(images), images)

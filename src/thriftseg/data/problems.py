@@ -23,6 +23,13 @@ def problem_from(error: ThriftsegError, file: Path) -> Problem:
     return Problem(str(file), str(error).removeprefix(f"{file}: "))
 
 
+def blocker_from(error: ThriftsegError, root: Path) -> Blocker:
+    """Under the file that the error names, if that lies in `root`."""
+    if str(error).startswith(str(root)) and (end := str(error).find(": ", len(str(root)))) > 0:
+        return Blocker(str(error)[:end], str(error)[end + 2 :])
+    return Blocker(str(root), str(error))
+
+
 def stop_on(problems: Sequence[Problem]) -> None:
     """Raises one error for all the problems that stop a run."""
     stopping = [problem for problem in problems if problem.stops_run]

@@ -1,6 +1,7 @@
 """One pass over a catalog's files: the few facts that later steps need of each, and everything that is wrong."""
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -53,8 +54,16 @@ class Survey:
 
     @property
     def class_pixels(self) -> list[int]:
-        counts = [item.class_pixels for item in self.labelled]
-        return [sum(column) for column in zip(*counts, strict=True)] or [0] * len(self.catalog.classes)
+        return [sum(column) for column in self._class_columns()]
+
+    @property
+    def class_images(self) -> list[int]:
+        return [sum(map(bool, column)) for column in self._class_columns()]
+
+    def _class_columns(self) -> Iterator[tuple[int, ...]]:
+        """An image that is listed in two splits counts once."""
+        counts = {item.sample.name: item.class_pixels for item in self.labelled}
+        return zip((0,) * len(self.catalog.classes), *counts.values(), strict=True)
 
     def require_usable(self) -> None:
         stop_on(self.problems)

@@ -5,6 +5,9 @@ from pathlib import Path
 
 from thriftseg.data.catalog import Catalog, Problem
 from thriftseg.data.problems import Blocker
+from thriftseg.data.sources.coco import read_coco
+from thriftseg.data.sources.folders import read_folders
+from thriftseg.data.sources.labelme import read_labelme
 from thriftseg.data.sources.tree import Tree
 from thriftseg.data.sources.voc import is_pascal_voc, read_pascal_voc
 from thriftseg.errors import ThriftsegError
@@ -15,7 +18,7 @@ def _read_voc(tree: Tree) -> Catalog | None:
     return read_pascal_voc(tree.root, tree.settings) if is_pascal_voc(tree.root) else None
 
 
-LAYOUTS: tuple[Callable[[Tree], Catalog | None], ...] = (_read_voc,)
+LAYOUTS: tuple[Callable[[Tree], Catalog | None], ...] = (_read_voc, read_coco, read_labelme, read_folders)
 """Tried in order; each returns None for a folder that isn't its kind."""
 
 

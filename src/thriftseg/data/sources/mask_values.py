@@ -1,0 +1,138 @@
+"""What values a data set's mask files hold, and in what shapes: the evidence for what the values mean."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from thriftseg.data.masks import read_stored_mask, runs_of
+from thriftseg.errors import ThriftsegError
+from thriftseg.labels import VOID
+
+MOST_VALUES = 20_000
+"""More values than this in one file make it a photo, not a mask with artefacts."""
+_MOST_TALLIED = 300
+SOLID_SHARE = 0.2
+"""Of a real region's pixels, at least this share have only their own value around them."""
+
+
+@dataclass(frozen=True, slots=True)
+class MaskFacts:
+    shape: tuple[int, ...]
+    kind: str
+    lossy: bool
+    turned: bool
+    values: NDArray
+    """A row for each common value: as stored, its code, its pixels, and those whose neighbours all share it."""
+    bare_edges: int
+    """Changes of value along rows that involve no 255."""
+    edges_255: int
+    wide_255: int
+    """Pixels deep inside a region of 255; `wide_rest` is the same for all other values together."""
+    wide_rest: int
+
+
+def examine_mask(path: Path) -> MaskFacts:
+    mask = read_stored_mask(path)
+    pixels = mask.pixels
+    run_values, lengths = runs_of(pixels)
+    stored, which = np.unique(run_values, return_inverse=True)
+    if len(stored) > MOST_VALUES:
+        raise ThriftsegError(f"{path}: has {len(stored):,} colours, so it is a photo or an overlay, not a mask")
+    inner = np.add.reduceat(_interior(pixels).ravel(), np.cumsum(lengths) - lengths, dtype=np.int32)
+    codes = mask.codes(stored)
+    values = np.stack([stored, codes, np.bincount(which, lengths), np.bincount(which, inner)], axis=1).astype(np.int64)
+    values = values[np.argsort(-values[:, 2], kind="stable")[:_MOST_TALLIED]]
+    is_255 = (stored if mask.kind == "palette" else codes) == VOID
+    touches = is_255[which[1:]] | is_255[which[:-1]]
+    wide_255 = wide_rest = 0
+    if is_255.any() and len(stored) > 1:
+        region = (pixels == stored[is_255][0]).view(np.uint8)
+        brush = np.ones((max(11, min(pixels.shape) // 40),) * 2, np.uint8)
+        wide_255, wide_rest = (cv2.countNonZero(cv2.erode(part, brush)) for part in (region, 1 - region))
+    edges = int(touches.sum())
+    return MaskFacts(
+        pixels.shape, mask.kind, mask.lossy, mask.turned, values, len(touches) - edges, edges, wide_255, wide_rest
+    )
+
+
+def _interior(pixels: NDArray) -> NDArray:
+    across = pixels[:, 1:] == pixels[:, :-1]
+    rows = np.ones(pixels.shape, bool)
+    rows[:, 1:] = across
+    rows[:, :-1] &= across
+    down = (pixels[1:] == pixels[:-1]) & rows[1:] & rows[:-1]
+    rows[1:] &= down
+    rows[:-1] &= down
+    return rows
+
+
+@dataclass
+class Tally:
+    """Pixels by code, and how many of them lie inside a region of their own code."""
+
+    pixels: Counter[int] = field(default_factory=Counter)
+    inner: Counter[int] = field(default_factory=Counter)
+
+    def add(self, codes: NDArray, values: NDArray) -> None:
+        for code, pixels, inner in zip(codes.tolist(), values[:, 2].tolist(), values[:, 3].tolist(), strict=True):
+            self.pixels[code] += pixels
+            self.inner[code] += inner
+
+    def is_solid(self, code: int) -> bool:
+        """False for what anti-aliasing and compression leave along edges."""
+        return self.inner[code] >= SOLID_SHARE * self.pixels[code]
+
+
+@dataclass
+class Evidence:
+    by_code: Tally = field(default_factory=Tally)
+    by_index: Tally = field(default_factory=Tally)
+    """With palette files counted by their indices."""
+    palette: dict[int, int] = field(default_factory=dict)
+    palettes_differ: bool = False
+    has_colour_files: bool = False
+    greys: set[int] = field(default_factory=set)
+    lossy: bool = False
+    shapes: Counter[str] = field(default_factory=Counter)
+
+    def add(self, facts: MaskFacts) -> None:
+        values = facts.values
+        stored, codes = values[:, 0], values[:, 1]
+        self.by_code.add(codes, values)
+        self.by_index.add(stored if facts.kind == "palette" else codes, values)
+        if facts.kind == "palette":
+            for index, code in zip(stored.tolist(), codes.tolist(), strict=True):
+                self.palettes_differ |= self.palette.setdefault(index, code) != code
+        elif codes.max() > 0xFFFF:
+            self.has_colour_files = True
+        else:
+            self.greys.update(codes.tolist())
+        self.lossy |= facts.lossy
+        for name in ("bare_edges", "edges_255", "wide_255", "wide_rest"):
+            self.shapes[name] += getattr(facts, name)
+
+    @property
+    def indices_count(self) -> bool:
+        """Whether palette indices are class numbers. Editors and optimisers give each file a palette of its own."""
+        shown_greys = {code for index, code in self.palette.items() if code != index}
+        return bool(self.palette) and not (self.palettes_differ or self.has_colour_files or self.greys & shown_greys)
+
+    @property
+    def tally(self) -> Tally:
+        return self.by_index if self.indices_count else self.by_code
+
+    @property
+    def outlines_in_255(self) -> bool:
+        """255 is a thin band that keeps the other values apart, as in PASCAL VOC."""
+        thin = self.shapes["wide_255"] < 0.3 * self.tally.pixels[VOID]
+        return thin and self.shapes["edges_255"] > 6 * self.shapes["bare_edges"]
+
+    @property
+    def strokes_on_255(self) -> bool:
+        """Dots or scribbles, some of them 0, on a field of 255."""
+        rest = self.tally.pixels.total() - self.tally.pixels[VOID]
+        return 0 in self.tally.pixels and 4 * rest < self.tally.pixels[VOID] and self.shapes["wide_rest"] < 0.1 * rest

@@ -1,0 +1,171 @@
+"""Tells masks from images, and finds each mask's image by name."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from thriftseg.data.catalog import Problem, Split
+from thriftseg.data.images import open_image
+from thriftseg.data.problems import some_of
+from thriftseg.data.sources.names import IMAGE_WORDS, MASK_WORDS, POOL_WORDS, fold, split_named, subject_of, words
+from thriftseg.data.sources.tree import Tree
+from thriftseg.errors import ThriftsegError
+
+_BY_PRODUCT_FOLDER = re.compile(r"segmentationobject.*|(segmentationclass)?visuali[sz]ations?")
+_BY_PRODUCT_FILE = re.compile(r".*_(gtfine_color|gtfine_instanceids|label_viz)")
+_INNER_SUFFIXES = frozenset({"jpg", "jpeg", "png", "tif", "tiff", "bmp", "webp"})
+_MOST_COLOURS_IN_A_MASK = 32
+
+
+@dataclass(frozen=True, slots=True)
+class Folder:
+    holds_masks: bool
+    split: Split | None
+    subject: str
+
+
+@dataclass(slots=True)
+class Picture:
+    path: Path
+    folder: Folder
+    is_mask: bool
+
+
+def tokens(stem: str) -> list[str]:
+    return re.findall(r"\d+|[^\W\d_]+", fold(stem).replace("leftimg8bit", "image"))
+
+
+def core_name(stem: str) -> tuple[str, ...]:
+    """What `007_image` and `mask7` have in common."""
+    kept = (token for token in tokens(stem) if not (token in MASK_WORDS or token in IMAGE_WORDS))
+    return tuple(token.lstrip("0") or "0" for token in kept if token not in _INNER_SUFFIXES)
+
+
+def shared_length(one: Sequence[str], other: Sequence[str]) -> int:
+    return next((n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
+
+
+def sort_pictures(tree: Tree) -> list[Picture]:
+    """The images and masks, as far as names tell them apart, without the previews that tools export beside them."""
+    # A folder that holds everything says nothing about any one file.
+    folders = {tree.parts(path)[:-1] for path in tree.pictures} or {()}
+    shared = shared_length(min(folders), max(folders))
+
+    @cache
+    def describe(parts: tuple[str, ...]) -> Folder | None:
+        if any(_BY_PRODUCT_FOLDER.fullmatch(fold(part)) for part in parts):
+            return None
+        roles = [named for part in parts if (named := set(words(part)) & (MASK_WORDS | IMAGE_WORDS | POOL_WORDS))]
+        holds_masks = bool(roles and roles[-1] & MASK_WORDS) and not {"no", "without"} & set(words(parts[-1]))
+        split = next((split for part in reversed(parts) if (split := split_named(part))), None)
+        return Folder(holds_masks, split, subject_of(parts))
+
+    pictures = [
+        Picture(path, folder, folder.holds_masks or _named_as_mask(path.stem))
+        for path in tree.pictures
+        if (folder := describe(tree.parts(path)[shared:-1])) and not _BY_PRODUCT_FILE.fullmatch(fold(path.stem))
+    ]
+    doubtful = [picture for picture in pictures if picture.is_mask and not picture.folder.holds_masks]
+    if photos := [picture for picture in doubtful if picture.path.suffix.lower() in (".jpg", ".jpeg")]:
+        # `label_3.jpg` is a photo of a label, unless there is an image for it to be the mask of.
+        images = {(picture.folder, core_name(picture.path.stem)) for picture in pictures if not picture.is_mask}
+        for photo in photos:
+            photo.is_mask = (photo.folder, core_name(photo.path.stem)) in images
+    return pictures
+
+
+def _named_as_mask(stem: str) -> bool:
+    parts = tokens(stem)
+    return bool(parts) and (parts[0] in MASK_WORDS or parts[-1] in MASK_WORDS)
+
+
+def find_masks_by_content(pictures: list[Picture]) -> None:
+    """For names that don't tell, as with `a.jpg` and `a.png`: a few files of each kind are asked for their colours."""
+    kinds = defaultdict(list)
+    for picture in pictures:
+        ending = re.search(r"[^\W\d_]*$", picture.path.stem)
+        kinds[picture.path.parent, ending and ending[0], picture.path.suffix.lower()].append(picture)
+    for (_, _, suffix), kind in kinds.items():
+        if suffix not in (".jpg", ".jpeg"):
+            asked = kind[:: len(kind) // 5 + 1]
+            is_mask = 2 * sum(_has_few_colours(picture.path) for picture in asked) > len(asked)
+            for picture in kind:
+                picture.is_mask = is_mask
+
+
+def _has_few_colours(path: Path) -> bool:
+    try:
+        with open_image(path) as image:
+            countable = image.convert("I") if image.mode.startswith("I") else image
+            return countable.getcolors(_MOST_COLOURS_IN_A_MASK) is not None
+    except ThriftsegError:
+        return False  # the survey reports it
+
+
+def _without_mask_words(stem: str) -> tuple[str, ...]:
+    return tuple(token for token in tokens(stem) if token not in MASK_WORDS and token not in _INNER_SUFFIXES)
+
+
+def _without_ending(stem: str) -> tuple[str, ...]:
+    """For endings that we don't know, as in `frame7_L` or `21_manual1`."""
+    return core_name(re.sub(r"[-_. ]+[^\W\d_]+\d?$", "", stem))
+
+
+def _without_mask_ending(stem: str) -> str:
+    return re.sub(r"[-_. ]+[^\W\d_]+$", "", fold(stem))
+
+
+_Key = Callable[[str], Hashable]
+_NAME_KEYS: list[tuple[_Key, _Key]] = [
+    (fold, fold),
+    (_without_mask_ending, fold),
+    (_without_mask_words, _without_mask_words),
+    (core_name, core_name),
+    (_without_ending, core_name),
+    (_without_ending, _without_ending),
+]
+"""For a mask and for an image, from strict to loose."""
+
+
+def pair(tree: Tree, images: list[Picture], masks: list[Picture]) -> tuple[dict[Path, list[Path]], list[Problem]]:
+    """Each image's masks, and the masks that have no image."""
+    subjects = {image.folder.subject for image in images}
+    paired: dict[Path, list[Path]] = defaultdict(list)
+    problems = []
+    for rank, (mask_key, image_key) in enumerate(_NAME_KEYS):
+        by_name, by_folder = defaultdict(list), defaultdict(list)
+        for image in images if masks else ():
+            if key := image_key(image.path.stem) or image.folder.subject:
+                by_name[key].append(image)
+                by_folder[key, image.folder.split, image.folder.subject].append(image)
+        taken, unmatched = set(paired), []
+        for mask in masks:
+            key = mask_key(mask.path.stem) or mask.folder.subject
+            fits = by_folder.get((key, mask.folder.split, mask.folder.subject))
+            fits = fits or [image for image in by_name.get(key, ()) if _may_belong(image, mask, subjects)]
+            if len(fits) > 1:
+                fits = [image for image in fits if not tree.excludes(image.path)] or fits[:1]
+            if not fits or (rank >= len(_NAME_KEYS) - 2 and fits[0].path in taken):
+                unmatched.append(mask)
+            elif len(fits) == 1:
+                paired[fits[0].path].append(mask.path)
+            else:
+                names = some_of([tree.name(image.path) for image in fits])
+                problems.append(Problem(str(mask.path), f"this mask fits several images: {names}"))
+        masks = unmatched
+    return dict(paired), problems + [Problem(str(mask.path), "a mask without an image") for mask in masks]
+
+
+def _may_belong(image: Picture, mask: Picture, image_subjects: set[str]) -> bool:
+    """Across folders, a name isn't enough: `test/1.png` is no mask of `train/1.jpg`."""
+    same_split = image.folder.split == mask.folder.split or None in (image.folder.split, mask.folder.split)
+    subject = mask.folder.subject
+    if not same_split or subject == image.folder.subject:
+        return same_split
+    words_of_image, words_of_mask = set(image.folder.subject.split()), set(subject.split())
+    return subject not in image_subjects and (
+        len(image_subjects) == 1 or words_of_mask <= words_of_image or words_of_image < words_of_mask
+    )

@@ -1,0 +1,144 @@
+"""The splits that a source gives in lists: train.txt and its like, a YAML or JSON mapping, or a table."""
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+
+import yaml
+
+from thriftseg.data.catalog import SPLITS, Catalog, Problem, Sample, Split
+from thriftseg.data.images import IMAGE_SUFFIXES
+from thriftseg.data.problems import Blocker, some_of
+from thriftseg.data.sources.names import SPLIT_WORDS, fold, split_named, words
+from thriftseg.data.sources.pairing import core_name
+from thriftseg.data.sources.tree import Tree
+from thriftseg.data.tables import read_rows, read_text
+from thriftseg.errors import ThriftsegError
+
+_NAME_HEADINGS = frozenset({"image", "images", "img", "file", "filename", "name", "id", "path", "mask"})
+_SPLIT_HEADINGS = frozenset({"split", "set", "subset", "partition"})
+_OTHER_TASKS = frozenset({"Main", "Layout", "Action"})
+
+
+@dataclass(frozen=True)
+class _List:
+    file: Path
+    split: Split
+    entries: list[list[str]]
+    """Each entry is a row's cells, one of which names an image."""
+
+
+def apply_split_lists(tree: Tree, catalog: Catalog) -> None:
+    """A list wins over the folder that an image lies in."""
+    lists = list(_find_lists(tree))
+    if not lists or not catalog.samples:
+        return
+    index: dict[Hashable, set[int]] = defaultdict(set)
+    for number, sample in enumerate(catalog.samples):
+        for key in _keys(sample.name) + (_keys(tree.name(sample.mask_file))[:1] if sample.mask_file else []):
+            index[key].add(number)
+    listed: dict[int, set[Split]] = defaultdict(set)
+    for one in lists:
+        missing = []
+        for cells in one.entries:
+            fits = _look_up(cells, index, catalog.samples, one.split)
+            if len(fits) == 1:
+                listed[fits[0]].add(one.split)
+            elif fits:
+                names = some_of([catalog.samples[number].name for number in fits])
+                catalog.problems.append(Blocker(str(one.file), f"{cells[0]} could be any of {names}; add its folder"))
+            elif not set(words(cells[0])) <= _NAME_HEADINGS:
+                missing.append(cells[0])
+        if missing:
+            message = f"lists images for {one.split} that aren't there: {some_of(missing)}"
+            hopeless = not any(one.split in splits for splits in listed.values())
+            catalog.problems.append(
+                Blocker(str(one.file), message) if hopeless else Problem(str(one.file), message, False)
+            )
+    if unlisted := [s.name for n, s in enumerate(catalog.samples) if s.mask and not s.split and n not in listed]:
+        message = f"labelled images in no list count as training images: {some_of(unlisted)}"
+        catalog.problems.append(Problem(str(lists[0].file), message, stops_run=False))
+    catalog.samples = [
+        placed
+        for number, sample in enumerate(catalog.samples)
+        for placed in _in_splits(sample, [split for split in SPLITS if split in listed.get(number, ())])
+    ]
+
+
+def _in_splits(sample: Sample, splits: list[Split]) -> list[Sample]:
+    return [replace(sample, split=split) for split in (splits if sample.mask else splits[-1:])] or [sample]
+
+
+def _keys(name: str) -> list[Hashable]:
+    """From the whole path down to the bare number, as a spreadsheet leaves `007`."""
+    path = PurePosixPath(fold(name).replace("\\", "/"))
+    stem = path.stem if path.suffix in IMAGE_SUFFIXES else re.sub(r"^(\d+)\.0+$", r"\1", path.name)
+    tails = [(*path.parts[start:-1], stem) for start in range(len(path.parts))]
+    return [*tails, *([("", core)] if (core := core_name(stem)) else [])]
+
+
+def _look_up(cells: list[str], index: dict[Hashable, set[int]], samples: list[Sample], split: Split) -> list[int]:
+    named_as_files = [cell for cell in cells if PurePosixPath(cell).suffix.lower() in IMAGE_SUFFIXES]
+    # A line may be a name with a comma in it, or an image and its mask parted by a space.
+    for text in (*named_as_files[:1], ", ".join(cells), ",".join(cells), cells[0], cells[0].split()[0]):
+        for key in _keys(text):
+            if fits := sorted(index.get(key, ())):
+                fits = [number for number in fits if samples[number].mask] or fits
+                return [number for number in fits if samples[number].split == split] or fits
+    return []
+
+
+def _find_lists(tree: Tree) -> Iterator[_List]:
+    for file in tree.with_suffix(".txt", ".lst", ".csv", ".tsv", ".yaml", ".yml", ".json"):
+        if file.parent.name in _OTHER_TASKS and file.parent.parent.name == "ImageSets":
+            continue
+        parts = set(words(file.stem))
+        about_splits = bool(parts & {"split", "splits"}) or len(parts & set(SPLIT_WORDS)) > 1
+        if file.suffix.lower() in (".yaml", ".yml", ".json"):
+            yield from _from_mapping(file) if about_splits else ()
+        elif split := split_named(file.stem):
+            rows = ([cell for cell in cells if cell] for _, cells in read_rows(file))
+            yield _List(file, split, [cells for cells in rows if not cells[0].startswith("#")])
+        elif about_splits or parts == {"metadata"}:
+            yield from _from_table(file, required=about_splits)
+
+
+def _from_mapping(file: Path) -> Iterator[_List]:
+    try:
+        # Everything stays text: `010` is a name, not an octal eight.
+        content = yaml.load(read_text(file).expandtabs(2), getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+    except yaml.YAMLError as error:
+        raise ThriftsegError(f"{file}: not a readable list of splits: {error}") from error
+    for key, names in content.items() if isinstance(content, dict) else ():
+        if (split := split_named(key)) and isinstance(names, list):
+            if not all(isinstance(name, str) for name in names):
+                raise ThriftsegError(f"{file}: {key} should be a list of image names")
+            yield _List(file, split, [[name.strip()] for name in names if name.strip()])
+
+
+def _from_table(file: Path, required: bool) -> Iterator[_List]:
+    rows = read_rows(file)
+    for start, (_, header) in enumerate(rows[:20]):
+        if "drawn" in header:
+            return  # a study's own splits.csv
+        splits = [column for column, cell in enumerate(header) if fold(cell) in _SPLIT_HEADINGS]
+        names = [column for column, cell in enumerate(header) if set(words(cell)) & _NAME_HEADINGS]
+        if splits and names:
+            names.sort(key=lambda column: bool(set(words(header[column])) & {"id", "mask"}))
+            yield from _table_lists(file, [row for row in rows[start + 1 :] if row[1] != header], names[0], splits[0])
+            return
+    if required and rows:
+        raise ThriftsegError(f"{file}: a table of splits needs the columns `image` and `split`")
+
+
+def _table_lists(file: Path, rows: list[tuple[int, list[str]]], name_column: int, split_column: int) -> list[_List]:
+    lists = {split: _List(file, split, []) for split in SPLITS}
+    for line, cells in rows:
+        name, word = (cells[column] if column < len(cells) else "" for column in (name_column, split_column))
+        if word and fold(word) not in SPLIT_WORDS:
+            raise ThriftsegError(f"{file}, line {line}: the split should be train, val or test, not {word}")
+        if name and word:
+            lists[SPLIT_WORDS[fold(word)]].entries.append([name])
+    return list(lists.values())

@@ -65,7 +65,7 @@ class Kinship:
 
     def bound_pairs(self, members: Sequence[int], *, by_name: bool = True) -> list[tuple[int, int]]:
         """Links that join the copies among the members and, with `by_name`, their named groups."""
-        keys = [self.digests, self.group_names] if by_name else [self.digests]
+        keys: list[Sequence[str | None]] = [self.digests, self.group_names] if by_name else [self.digests]
         chains = (_chains([key[member] for member in members]) for key in keys)
         return [(members[one], members[other]) for chain in chains for one, other in chain]
 

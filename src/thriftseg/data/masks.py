@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from thriftseg.data.catalog import Pixels
 from thriftseg.data.images import open_image, pending_orientation, turn_upright
@@ -62,14 +63,7 @@ def read_stored_mask(path: Path) -> StoredMask:
         orientation, palette = pending_orientation(image), None
         kind: Literal["palette", "grey", "colour"] = "grey"
         if image.mode == "P":
-            kind, pixels = "palette", np.asarray(image)
-            palette = np.full((256, 4), 255, np.uint8)
-            colours = np.array(image.getpalette() or [], np.uint8).reshape(-1, 3)
-            palette[: len(colours), :3] = colours
-            clear = image.info.get("transparency", b"")
-            alphas = [255] * clear + [0] if isinstance(clear, int) else list(clear)
-            palette[: len(alphas), 3] = alphas
-            palette = palette.view("<u4").ravel()
+            kind, pixels, palette = "palette", np.asarray(image), _packed_palette(image)
         elif image.mode in ("1", "L"):
             pixels = np.asarray(image.convert("L") if image.mode == "1" else image)
         elif image.mode.startswith(("I", "F")):
@@ -77,6 +71,16 @@ def read_stored_mask(path: Path) -> StoredMask:
         else:
             kind, pixels = "colour", np.asarray(image.convert("RGBA")).view("<u4")[..., 0]
         return StoredMask(turn_upright(pixels, orientation), kind, palette, image.format == "JPEG", orientation > 1)
+
+
+def _packed_palette(image: Image.Image) -> NDArray:
+    palette = np.full((256, 4), 255, np.uint8)
+    colours = np.array(image.getpalette() or [], np.uint8).reshape(-1, 3)
+    palette[: len(colours), :3] = colours
+    clear = image.info.get("transparency", b"")
+    alphas = [255] * clear + [0] if isinstance(clear, int) else list(clear)
+    palette[: len(alphas), 3] = alphas
+    return palette.view("<u4").ravel()
 
 
 def _whole_numbers(values: NDArray, path: Path) -> NDArray:

@@ -21,8 +21,8 @@ from thriftseg.plan.data_settings import DataSettings
 
 SCALES = (0.125, 0.25, 0.35, 0.5, 0.75, 1.0)
 _NETWORK_STRIDE = 4
-_CELLS_ACROSS = 1.5
-"""How many of the network's output cells the classes' regions must span, on average."""
+_CELLS_ACROSS = 4
+"""How many of the network's output cells a region must span, on average, to be drawn with an IoU of about 0.9."""
 _SHORTEST_SIDE = 160
 _SIDE_FOR_SPARSE_MASKS = 384
 

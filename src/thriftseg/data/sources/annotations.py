@@ -80,7 +80,7 @@ def complete(catalog: Catalog, tree: Tree, images: Iterable[Picture], labelled: 
         for image in images
         if image.path not in labelled and not image.is_mask
     ]
-    apply_split_lists(tree, catalog)
+    apply_split_lists(tree, catalog, labelled - {sample.image for sample in catalog.samples})
     return catalog
 
 

@@ -57,12 +57,15 @@ def interpret(evidence: Evidence, listed: ClassList | None, value_255: str, root
     by_index = evidence.indices_count and not shows_listed_colours
     tally = evidence.by_index if by_index else evidence.by_code
     codes = _class_codes(tally, evidence.lossy)
+    if len(codes - _WHITES) > MAX_CLASSES:
+        raise ThriftsegError(f"{root}: the masks hold {len(codes)} or more values; the limit is {MAX_CLASSES} classes")
+    notes: list[str] = []
     if (
         shows_listed_colours
         or any(code >= COLOURED for code in codes)
         or (len(colours) > 2 and not _is_numbering(codes))
     ):
-        numbered, notes = False, []
+        numbered = False
         ignored = {VOID} if value_255 == "ignore" else set()
         meanings = _by_colour(codes - ignored, tally, listed)
     else:
@@ -74,8 +77,6 @@ def interpret(evidence: Evidence, listed: ClassList | None, value_255: str, root
         ignored -= _WHITES
     kept = {code: entry for code, entry in meanings.items() if code not in ignored}
     numbers = {code: number for number, code in enumerate(kept)} | dict.fromkeys(ignored, VOID)
-    if len(kept) > MAX_CLASSES and not listed:
-        raise ThriftsegError(f"{root}: the masks hold {len(kept)} different values; the limit is {MAX_CLASSES} classes")
     return Meaning(
         label_classes(list(kept.values()), listed.file if listed else root), numbers, by_index, numbered, notes
     )
@@ -107,7 +108,9 @@ def _class_codes(tally: Tally, lossy: bool) -> set[int]:
     # Compression also leaves flat patches a few levels away from a class's own.
     distinct: list[int] = []
     for code in sorted(meant, key=lambda code: (code not in (0, VOID), -tally.pixels[code], code))[: 4 * MAX_CLASSES]:
-        if not distinct or np.abs(_colours(distinct) - colour_of(code)).max(axis=1).min() > (24 if lossy else 4):
+        if not distinct or np.abs(_colours(distinct) - colour_of(code)).max(axis=1).min() > (
+            _ARTEFACT_REACH if lossy else 4
+        ):
             distinct.append(code)
     return set(distinct)
 

@@ -15,6 +15,7 @@ from thriftseg.labels import VOID
 MOST_VALUES = 20_000
 """More values than this in one file make it a photo, not a mask with artefacts."""
 _MOST_TALLIED = 300
+_JPEG_NOISE = 16
 SOLID_SHARE = 0.2
 """Of a real region's pixels, at least this share have only their own value around them."""
 
@@ -42,10 +43,11 @@ def examine_mask(path: Path) -> MaskFacts:
     stored, which = np.unique(run_values, return_inverse=True)
     if len(stored) > MOST_VALUES:
         raise ThriftsegError(f"{path}: has {len(stored):,} colours, so it is a photo or an overlay, not a mask")
-    inner = np.add.reduceat(_interior(pixels).ravel(), np.cumsum(lengths) - lengths, dtype=np.int32)
+    interior = _nearly_flat(pixels) if mask.lossy else _interior(pixels)
+    inner = np.add.reduceat(interior.ravel(), np.cumsum(lengths) - lengths, dtype=np.int32)
     codes = mask.codes(stored)
     values = np.stack([stored, codes, np.bincount(which, lengths), np.bincount(which, inner)], axis=1).astype(np.int64)
-    values = values[np.argsort(-values[:, 2], kind="stable")[:_MOST_TALLIED]]
+    values = values[np.lexsort((-values[:, 2], -values[:, 3]))[:_MOST_TALLIED]]
     is_255 = (stored if mask.kind == "palette" else codes) == VOID
     touches = is_255[which[1:]] | is_255[which[:-1]]
     wide_255 = wide_rest = 0
@@ -57,6 +59,13 @@ def examine_mask(path: Path) -> MaskFacts:
     return MaskFacts(
         pixels.shape, mask.kind, mask.lossy, mask.turned, values, len(touches) - edges, edges, wide_255, wide_rest
     )
+
+
+def _nearly_flat(pixels: NDArray) -> NDArray:
+    """JPEG leaves no small region of exactly one value."""
+    channels = pixels.view(np.uint8).reshape(*pixels.shape, -1)
+    spread = cv2.morphologyEx(channels, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8))
+    return cv2.inRange(spread, (0,) * 4, (_JPEG_NOISE,) * 4).astype(bool)
 
 
 def _interior(pixels: NDArray) -> NDArray:

@@ -145,7 +145,7 @@ def pair(tree: Tree, images: list[Picture], masks: list[Picture]) -> tuple[dict[
         for mask in masks:
             key = mask_key(mask.path.stem) or mask.folder.subject
             fits = by_folder.get((key, mask.folder.split, mask.folder.subject))
-            fits = fits or [image for image in by_name.get(key, ()) if _may_belong(image, mask, subjects)]
+            fits = fits or _in_other_folders(by_name.get(key, ()), mask, subjects)
             if len(fits) > 1:
                 fits = [image for image in fits if not tree.excludes(image.path)] or fits[:1]
             if not fits or (rank >= len(_NAME_KEYS) - 2 and fits[0].path in taken):
@@ -159,13 +159,14 @@ def pair(tree: Tree, images: list[Picture], masks: list[Picture]) -> tuple[dict[
     return dict(paired), problems + [Problem(str(mask.path), "a mask without an image") for mask in masks]
 
 
-def _may_belong(image: Picture, mask: Picture, image_subjects: set[str]) -> bool:
-    """Across folders, a name isn't enough: `test/1.png` is no mask of `train/1.jpg`."""
-    same_split = image.folder.split == mask.folder.split or None in (image.folder.split, mask.folder.split)
-    subject = mask.folder.subject
-    if not same_split or subject == image.folder.subject:
-        return same_split
-    words_of_image, words_of_mask = set(image.folder.subject.split()), set(subject.split())
-    return subject not in image_subjects and (
-        len(image_subjects) == 1 or words_of_mask <= words_of_image or words_of_image < words_of_mask
-    )
+def _in_other_folders(namesakes: Sequence[Picture], mask: Picture, image_subjects: set[str]) -> list[Picture]:
+    """A name isn't enough: `test/1.png` is no mask of `train/1.jpg`, nor `field2/1.png` of `field1/1.jpg`."""
+    split, subject = mask.folder.split, mask.folder.subject
+    fits = [image for image in namesakes if None in (split, image.folder.split) or image.folder.split == split]
+    if subject and subject in image_subjects:
+        return [image for image in fits if image.folder.subject == subject]
+    numbers, own = set(re.findall(r"\d+", subject)), set(subject.split())
+    fits = [image for image in fits if numbers <= (set(re.findall(r"\d+", image.folder.subject)) or numbers)]
+    shared = [len(own.intersection(image.folder.subject.split())) for image in fits]
+    most = max(shared, default=0)
+    return [image for image, count in zip(fits, shared, strict=True) if count == most]

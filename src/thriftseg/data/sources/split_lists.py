@@ -30,8 +30,8 @@ class _List:
     """Each entry is a row's cells, one of which names an image."""
 
 
-def apply_split_lists(tree: Tree, catalog: Catalog) -> None:
-    """A list wins over the folder that an image lies in."""
+def apply_split_lists(tree: Tree, catalog: Catalog, left_out: set[Path]) -> None:
+    """A list wins over the folder that an image lies in. It may name images that are left out or reported already."""
     lists = list(_find_lists(tree))
     if not lists or not catalog.samples:
         return
@@ -39,6 +39,7 @@ def apply_split_lists(tree: Tree, catalog: Catalog) -> None:
     for number, sample in enumerate(catalog.samples):
         for key in _keys(sample.name) + (_keys(tree.name(sample.mask_file))[:1] if sample.mask_file else []):
             index[key].add(number)
+    absent = {key for path in left_out for key in _keys(tree.name(path))}
     listed: dict[int, set[Split]] = defaultdict(set)
     for one in lists:
         missing = []
@@ -49,7 +50,7 @@ def apply_split_lists(tree: Tree, catalog: Catalog) -> None:
             elif fits:
                 names = some_of([catalog.samples[number].name for number in fits])
                 catalog.problems.append(Blocker(str(one.file), f"{cells[0]} could be any of {names}; add its folder"))
-            elif not set(words(cells[0])) <= _NAME_HEADINGS:
+            elif not set(words(cells[0])) <= _NAME_HEADINGS and absent.isdisjoint(_keys(cells[0])):
                 missing.append(cells[0])
         if missing:
             message = f"lists images for {one.split} that aren't there: {some_of(missing)}"

@@ -1,5 +1,6 @@
 """A source's files, as every layout sees them."""
 
+import unicodedata
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -33,7 +34,8 @@ class Tree:
         return file.parts[depth:] if file.parts[:depth] == self.root.parts else file.parts
 
     def name(self, file: Path) -> str:
-        return "/".join(self.parts(file))
+        """The same on every file system, and always valid text."""
+        return unicodedata.normalize("NFC", "/".join(self.parts(file))).encode(errors="backslashreplace").decode()
 
     @cached_property
     def _patterns(self) -> dict[str, str]:

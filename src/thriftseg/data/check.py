@@ -1,0 +1,123 @@
+"""`thriftseg check`: what a folder holds, and everything that is wrong with it."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from thriftseg.data.catalog import SPLITS, Catalog, Problem
+from thriftseg.data.contact_sheet import write_contact_sheet
+from thriftseg.data.problems import LEAVE_OUT_HINT, Blocker, blocker_from
+from thriftseg.data.sources.detect import read_catalog
+from thriftseg.data.splits import preview_splits
+from thriftseg.data.survey import survey
+from thriftseg.errors import ThriftsegError
+from thriftseg.plan.data_settings import DataSettings
+
+_MOST_WARNINGS_SHOWN = 40
+
+
+@dataclass
+class _Findings:
+    layout: str = "unknown"
+    labelled: int = 0
+    unlabelled: int = 0
+    classes: list[dict[str, str | int]] = field(default_factory=list)
+    splits: dict[str, int] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    sheet: str | None = None
+
+
+def check(path: Path, settings: DataSettings, *, as_json: bool, sheet: Path | None) -> int:
+    """Returns the exit code: 1 if a run would stop."""
+    findings = _Findings()
+    try:
+        _examine(path, settings, sheet, findings)
+    except ThriftsegError as error:
+        findings.problems.append(blocker_from(error, path))
+    findings.problems.sort(key=lambda problem: (not problem.stops_run, not isinstance(problem, Blocker), problem.file))
+    if as_json:
+        print(json.dumps(asdict(findings), indent=1))
+    else:
+        _show(findings, path)
+    return int(any(problem.stops_run for problem in findings.problems))
+
+
+def _examine(path: Path, settings: DataSettings, sheet: Path | None, findings: _Findings) -> None:
+    catalog = read_catalog(path, settings)
+    found = survey(catalog, settings)
+    findings.layout, findings.notes, findings.problems = catalog.layout, list(catalog.notes), list(found.problems)
+    findings.labelled = len({sample.name for sample in catalog.samples if sample.mask})
+    findings.unlabelled = sum(sample.mask is None for sample in catalog.samples)
+    counts = zip(catalog.classes, found.class_pixels, found.class_images, strict=True)
+    findings.classes = [{"name": label.name, "pixels": pixels, "images": images} for label, pixels, images in counts]
+    if not any(found.class_pixels):
+        return
+    splits = preview_splits(found, settings)
+    findings.splits = {split: len(splits.labelled[split]) for split in SPLITS}
+    findings.notes += splits.notes
+    findings.problems += splits.problems
+    if sheet:
+        _refuse_overwriting(sheet, catalog)
+        write_contact_sheet(found, sheet)
+        findings.sheet = str(sheet)
+
+
+def _refuse_overwriting(sheet: Path, catalog: Catalog) -> None:
+    files = (file for sample in catalog.samples for file in (sample.image, sample.mask_file) if file)
+    if sheet.exists() and any(file.exists() and file.samefile(sheet) for file in files):
+        raise ThriftsegError(f"{sheet}: is part of the data; choose another name for the contact sheet")
+
+
+def _plain(text: object) -> str:
+    """Without the control characters by which a name could command the terminal."""
+    return "".join(character if character.isprintable() else "?" for character in str(text))
+
+
+def _show(findings: _Findings, root: Path) -> None:
+    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+    def say(text: str, style: str = "") -> None:
+        console.print(_plain(text), style=style)
+
+    say(f"{root}: {findings.layout}", "bold")
+    splits = ", ".join(f"{count:,} {split}" for split, count in findings.splits.items())
+    say(f"{findings.labelled:,} labelled images{f' ({splits})' if splits else ''}, {findings.unlabelled:,} unlabelled")
+    if findings.classes:
+        console.print(_class_table(findings.classes))
+    for note in findings.notes:
+        say(note)
+    stopping = [problem for problem in findings.problems if problem.stops_run]
+    warnings = [problem for problem in findings.problems if not problem.stops_run]
+    for title, style, problems in (
+        (f"Warnings, which don't stop a run: {len(warnings)}", "bold yellow", warnings[:_MOST_WARNINGS_SHOWN]),
+        (f"Problems that stop a run: {len(stopping)}", "bold red", stopping),
+    ):
+        if problems:
+            console.print(f"\n{title}", style=style)
+        for problem in problems:
+            file = Path(problem.file)
+            say(f"  {file.relative_to(root) if root in file.parents else file}: {problem.message}")
+    console.print()
+    if len(warnings) > _MOST_WARNINGS_SHOWN:
+        say(f"Only the first {_MOST_WARNINGS_SHOWN} warnings are shown; --json lists them all.")
+    if findings.sheet:
+        say(f"Contact sheet: {findings.sheet}")
+    if not all(isinstance(problem, Blocker) for problem in stopping):
+        say(LEAVE_OUT_HINT)
+    say("The data can't be used as it is." if stopping else "The data can be used.", "bold")
+
+
+def _class_table(classes: list[dict[str, str | int]]) -> Table:
+    table = Table(box=None)
+    for heading in ("#", "class", "share", "pixels", "images"):
+        table.add_column(heading, justify="left" if heading == "class" else "right", overflow="fold")
+    total = max(sum(int(label["pixels"]) for label in classes), 1)
+    for number, label in enumerate(classes):
+        share = f"{int(label['pixels']) / total:.2%}"
+        table.add_row(str(number), Text(_plain(label["name"])), share, f"{label['pixels']:,}", f"{label['images']:,}")
+    return table

@@ -21,9 +21,10 @@ class PatchEncoder(nn.Module):
         known = timm.list_models("vit_*_dinov2")
         if name not in known:
             raise ThriftsegError(f"'{name}' is not a DINOv2 encoder: choose from {', '.join(known)}")
-        self.body: Any = timm.create_model(name, num_classes=0, dynamic_img_size=True)
-        self.channels: int = self.body.embed_dim
-        self.patch: int = self.body.patch_embed.patch_size[0]
+        body: Any = timm.create_model(name, num_classes=0, dynamic_img_size=True)
+        self.body = body
+        self.channels: int = body.embed_dim
+        self.patch: int = body.patch_embed.patch_size[0]
 
     def forward(self, images: Tensor) -> Tensor:
         images = stretch_to_multiple(images, self.patch)

@@ -39,7 +39,6 @@ pretrain:
     placement: null       # of cc: uniform or detail
   reconstruction:
     epochs: null
-    min_steps: null
     batch_size: null
     size: null
     optimiser: null
@@ -53,7 +52,6 @@ pretrain:
     hidden_only: null     # the loss counts hidden values only
   barlow:
     epochs: null
-    min_steps: null
     batch_size: null
     size: null
     optimiser: null
@@ -71,7 +69,6 @@ pretrain:
 finetune:
   seeds: [0, 1, 2]
   epochs: null
-  min_steps: null
   batch_size: null
   size: null
   optimiser: null

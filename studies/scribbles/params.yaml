@@ -37,7 +37,6 @@ weights:
 finetune:
   seeds: [0, 1, 2]
   epochs: null
-  min_steps: null
   batch_size: null
   size: null
   optimiser: null

@@ -101,3 +101,8 @@ def barlow_views(size: int, overhead: bool) -> tuple[Augmentation, Augmentation]
         )
 
     return view(blur=1, solarise=0), view(blur=0.1, solarise=0.2)
+
+
+def strong_colours(size: int) -> Augmentation:
+    """Moves no pixel, so labels of the undistorted crop still fit."""
+    return Augmentation(*_distortions(size, blur=0.5))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from thriftseg.console import say
 from thriftseg.data.catalog import Problem
 from thriftseg.errors import ThriftsegError
 
@@ -42,6 +43,14 @@ def stop_on(problems: Sequence[Problem]) -> None:
     if not isinstance(stopping[-1], Blocker):
         lines.append(LEAVE_OUT_HINT)
     raise ThriftsegError("\n".join(["The data can't be used as it is:", *lines]))
+
+
+def mention(problems: Sequence[Problem]) -> None:
+    """For the problems that don't stop a run."""
+    for problem in problems[:_MOST_LISTED]:
+        say(f"note: {problem.file}: {problem.message}")
+    if len(problems) > _MOST_LISTED:
+        say(f"note: and {len(problems) - _MOST_LISTED} more, which `thriftseg check` lists")
 
 
 def some_of(names: Sequence[object], shown: int = 5) -> str:

@@ -1,7 +1,9 @@
 """What the loader's workers make of packs. A sample depends on its number and seed alone."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any, Protocol
 
 from thriftseg.data.augment import Augmentation
@@ -28,6 +30,19 @@ class Subset:
 
     def __getitem__(self, key: Key) -> dict[str, Any]:
         return self.samples[self.numbers[key[0]], key[1]]
+
+
+class Joined:
+    def __init__(self, *parts: Samples) -> None:
+        self._parts = parts
+        self._starts = list(accumulate(map(len, parts), initial=0))
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __getitem__(self, key: Key) -> dict[str, Any]:
+        part = bisect_right(self._starts, key[0]) - 1
+        return self._parts[part][key[0] - self._starts[part], key[1]]
 
 
 @dataclass

@@ -5,12 +5,14 @@ from collections.abc import Callable
 from thriftseg.errors import ThriftsegError
 from thriftseg.models.card import Architecture
 from thriftseg.models.deeplab import DeepLab
+from thriftseg.models.foundation import Foundation
 from thriftseg.models.network import Network
 from thriftseg.models.unet import UNet
 
 NETWORKS: dict[str, Callable[[str, int], Network]] = {
     "unet": UNet,
     "deeplab": DeepLab,
+    "foundation": Foundation,
 }
 """Each takes an encoder's name and the number of output channels."""
 

@@ -26,7 +26,7 @@ def run(plan: AggregatePlan, job: Job) -> None:
         test_sample=lambda number: (images[number], masks[number]),
     )
     plan.out.mkdir(exist_ok=True)
-    table = write_results(study, plan.out)
+    table = write_results(study, plan.out) + f"\n\nOpen {plan.out / 'report.html'}. `thriftseg ui` shows every run."
     (plan.out / TERMINAL_FILE).write_text(table + "\n", encoding="utf-8")
     print(table)
     arms = json.loads((plan.out / "summary.json").read_bytes())["arms"]

@@ -33,6 +33,7 @@ def execute(stage: str, plan: StagePlan, context: Context, *, wait: bool) -> Non
         say(f"Stage {context.stages.index(stage) + 1} of {len(context.stages)}: {stage}")
     tracked = recording(fingerprint, context, stage, flat_params(plan), wait=wait)
     with tracked if first_rank else nullcontext(Journal()) as journal:
+        journal.tags({"stage": plan.kind})
         import_module(f"thriftseg.pipeline.{plan.kind}").run(plan, Job(stage, fingerprint, context, journal))
 
 

@@ -1,11 +1,18 @@
 """Trains one arm with one seed, and scores its best checkpoint."""
 
-from thriftseg import workspace
+import math
+
+import numpy as np
+
 from thriftseg.console import duration, say
+from thriftseg.data.budgets import covering_order
 from thriftseg.data.packs import LABEL_SET_FILE, LabelSet, Pack
-from thriftseg.data.samples import Whole
+from thriftseg.data.pool import whole_pool, with_pseudo_labels
+from thriftseg.data.samples import Samples, Subset, Whole
 from thriftseg.hardware import describe
+from thriftseg.inference.segmenter import Segmenter
 from thriftseg.models.card import CARD_FILE, ModelCard, Origin, PretrainedCard, Scale
+from thriftseg.models.networks import build_network
 from thriftseg.models.storage import save_weights
 from thriftseg.models.transfer import transfer
 from thriftseg.pipeline.job import Job
@@ -13,7 +20,10 @@ from thriftseg.pipeline.scoring import Scorer
 from thriftseg.pipeline.training import trained
 from thriftseg.plan.stages import FinetunePlan
 from thriftseg.scores import COST_FILE, MODEL_FOLDER, Cost
+from thriftseg.tasks.consistency import ConsistencyTask
+from thriftseg.tasks.frozen import FrozenTask
 from thriftseg.tasks.segmentation import SegmentationTask
+from thriftseg.workspace import PACKS, TAUGHT
 
 
 def run(plan: FinetunePlan, job: Job) -> None:
@@ -25,12 +35,14 @@ def run(plan: FinetunePlan, job: Job) -> None:
         card = task.card.model_copy(update={"scale": Scale(factor=plan.scale)}) if plan.scale else task.card
         save_weights(plan.out / MODEL_FOLDER, card, task.network.state_dict())
         job.journal.artifact(plan.out / MODEL_FOLDER, "checkpoint")
-        scorer = Scorer(plan, task, job.journal)
+        labels = {"labels": len(training_numbers(plan))} if plan.budget else {}
+        job.journal.metrics(dict(labels))
+        scorer = Scorer(plan, plan.factors | labels, task.segmenter(), job.journal)
         score = scorer.score()
         Cost(
             parameters=sum(parameter.numel() for parameter in task.network.parameters()),
             training_seconds=trainer.position.seconds,
-            seconds_per_image=scorer.seconds_per_image,
+            seconds_per_image=scorer.seconds_per_image(Segmenter(task.card, task.network, trainer.ranks.device)),
             device=describe(trainer.ranks.device),
         ).write(plan.out / COST_FILE)
         say(f"{job.stage}: validation mIoU {score.val.miou():.4f} after {duration(trainer.position.seconds)}")
@@ -40,16 +52,27 @@ def build_task(plan: FinetunePlan, job: Job) -> SegmentationTask:
     start = PretrainedCard.read(plan.start / CARD_FILE)
     card = ModelCard(
         architecture=plan.architecture,
-        classes=LabelSet.read(workspace.PACKS / "masks" / LABEL_SET_FILE).classes,
+        classes=LabelSet.read(PACKS / "masks" / LABEL_SET_FILE).classes,
         normalisation=start.normalisation,
         # The packs are already at `data.scale`.
         scale=Scale(factor=1) if plan.scale else Scale(short_side=plan.recipe.short_side or plan.recipe.size),
         origin=Origin(arm=plan.arm, seed=plan.seed, fingerprint=job.fingerprint, notes=start.origin.notes),
     )
-    train = Whole(
-        Pack(workspace.PACKS / "images/train"), Pack(workspace.PACKS / ("weak" if plan.weak else "masks") / "train")
-    )
-    val = Whole(Pack(workspace.PACKS / "images/val"), Pack(workspace.PACKS / "masks/val"))
-    task = SegmentationTask(plan, card, train, val)
-    job.journal.metrics({"transferred_tensors": len(transfer(plan.start, task.network))})
-    return task
+    network = build_network(card.architecture, len(card.classes))
+    job.journal.metrics({"transferred_tensors": len(transfer(plan.start, network))})
+    labelled = Whole(Pack(PACKS / "images/train"), Pack(PACKS / ("weak" if plan.weak else "masks") / "train"))
+    train: Samples = Subset(labelled, training_numbers(plan))
+    val = Whole(Pack(PACKS / "images/val"), Pack(PACKS / "masks/val"))
+    if plan.frozen_views:
+        return FrozenTask(plan, card, network, train, val)
+    if plan.consistency:
+        return ConsistencyTask(plan, card, network, train, val, whole_pool(PACKS))
+    if plan.teaching:
+        train = with_pseudo_labels(train, whole_pool(PACKS), TAUGHT, plan.teaching.labelled_share)
+    return SegmentationTask(plan, card, network, train, val)
+
+
+def training_numbers(plan: FinetunePlan) -> list[int]:
+    """Each seed draws its own budget, so the intervals cover the luck of which images get labelled."""
+    pixels = np.array(LabelSet.read(PACKS / "masks" / LABEL_SET_FILE).train_pixels)
+    return sorted(covering_order(pixels, plan.seed)[: math.ceil(len(pixels) * (plan.budget or 100) / 100)])

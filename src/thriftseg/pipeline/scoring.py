@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 from PIL import Image
@@ -14,25 +15,27 @@ from thriftseg.data.overlay import overlay
 from thriftseg.data.packs import Pack
 from thriftseg.data.resize import centre_square, resize_image, resize_labels
 from thriftseg.files import text_hash
+from thriftseg.inference.segmenter import Segmenter
 from thriftseg.labels import palette
 from thriftseg.models.card import Scale
 from thriftseg.plan.stages import FinetunePlan
 from thriftseg.scores import PREDICTIONS_FOLDER, SCORES_FOLDER, Score, SplitCounts, class_iou, pixel_counts
-from thriftseg.tasks.segmentation import SegmentationTask
 from thriftseg.tracking.journal import Journal
 
 SHOWN_IMAGES = 8
 SHOWN_SIDE = 224
+TIMED_IMAGES, TIMED_SECONDS = 7, 2
 SCORED: tuple[Split, ...] = ("val", "test")
 
 
 class Scorer:
-    def __init__(self, plan: FinetunePlan, task: SegmentationTask, journal: Journal) -> None:
-        self._plan, self._task, self._journal = plan, task, journal
-        self._classes = task.card.classes
+    def __init__(
+        self, plan: FinetunePlan, factors: dict[str, str | int], segmenter: Segmenter, journal: Journal
+    ) -> None:
+        self._plan, self._factors, self._segmenter, self._journal = plan, factors, segmenter, journal
+        self._classes = segmenter.card.classes
         self._images = {split: Pack(workspace.PACKS / "images" / split) for split in SCORED}
         self._masks = {split: Pack(workspace.PACKS / "masks" / split) for split in SCORED}
-        self.seconds_per_image = 0.0
 
     def score(self) -> Score:
         """Writes a record for each way of using the model, and returns the one without post-processing."""
@@ -46,7 +49,7 @@ class Scorer:
         val, test = (self._count(split, variant) for split in SCORED)
         score = Score(
             arm=plan.arm + "+crf" * crf,
-            factors=plan.factors | ({"postprocessing": "crf" if crf else "none"} if plan.postprocess else {}),
+            factors=self._factors | ({"postprocessing": "crf" if crf else "none"} if plan.postprocess else {}),
             seed=plan.seed,
             split_hash=text_hash([pack.index.digest for pack in (*self._images.values(), *self._masks.values())]),
             classes=[label.name for label in self._classes],
@@ -64,9 +67,8 @@ class Scorer:
         masks = self._masks[split]
         shown = set(np.linspace(0, len(masks) - 1, SHOWN_IMAGES).round().astype(int).tolist())
         counts, columns = [], []
-        started = time.perf_counter()
         with Progress(f"Scoring {split}" + " with the CRF" * (variant == "crf"), len(masks)) as progress:
-            for number, prediction in enumerate(self._predictions(split, crf=variant == "crf")):
+            for number, prediction in enumerate(self._segmenter.predict_many(self._items(split), crf=variant == "crf")):
                 counts.append(pixel_counts(masks[number], prediction, len(self._classes)).tolist())
                 if number in shown and split == "test":
                     self._keep_for_report(prediction, f"{variant}/{number}.png")
@@ -75,14 +77,22 @@ class Scorer:
                 progress.advance()
         if columns:
             self._journal.picture(np.hstack(columns), f"validation-{variant}.png")
-        if variant == "plain":
-            self.seconds_per_image = (time.perf_counter() - started) / len(masks)
         return SplitCounts(names=masks.index.names, counts=counts)
 
-    def _predictions(self, split: Split, crf: bool) -> Iterator[Pixels]:
+    def seconds_per_image(self, segmenter: Segmenter) -> float:
+        """The median over a few test images, one at a time."""
+        times: list[float] = []
+        for item in islice(self._items("test"), TIMED_IMAGES):
+            started = time.perf_counter()
+            next(segmenter.predict_many([item]))
+            times.append(time.perf_counter() - started)
+            if sum(times) > TIMED_SECONDS:
+                break
+        return float(np.median(times))
+
+    def _items(self, split: Split) -> Iterator[tuple[Pixels, tuple[int, int]]]:
         images, shapes = self._images[split], self._masks[split].index.shapes
-        items = ((images[number], (height, width)) for number, (height, width) in enumerate(shapes))
-        return self._task.segmenter().predict_many(items, crf=crf)
+        return ((images[number], (height, width)) for number, (height, width) in enumerate(shapes))
 
     def _keep_for_report(self, prediction: Pixels, name: str) -> None:
         size = Scale(short_side=min(SHOWN_SIDE, *prediction.shape)).size_for(*prediction.shape)

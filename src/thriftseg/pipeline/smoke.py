@@ -9,18 +9,25 @@ from thriftseg import workspace
 from thriftseg.console import say
 from thriftseg.errors import ThriftsegError
 from thriftseg.pipeline.in_process import own_root, run_study
-from thriftseg.plan.params import overlay, settings_from
-from thriftseg.plan.stages import CONTEXT_FILE, Context
+from thriftseg.plan.params import settings_from
+from thriftseg.plan.stages import CONTEXT_FILE, Context, FinetunePlan
+from thriftseg.plan.study import Study
+from thriftseg.plan.typed import overlay
 from thriftseg.template import is_checkout
 
-FEW_STEPS = {"epochs": 2, "min_steps": 0, "batch_size": 4, "size": 32, "validations": 2}
+SMALL = {"batch_size": 4, "size": 32, "validations": 2}
+FEW_EPOCHS, FEW_STEPS = {**SMALL, "epochs": 2}, {**SMALL, "steps": 2, "short_side": 42, "runs": "single"}
 DATA = {"demo_images": 40}
 TINY: dict[str, dict[str, Any]] = {
     "pretraining": {
-        "pretrain": {"reconstruction": FEW_STEPS, "barlow": FEW_STEPS},
-        "finetune": {**FEW_STEPS, "seeds": [0]},
+        "pretrain": {"reconstruction": FEW_EPOCHS, "barlow": FEW_EPOCHS},
+        "finetune": {**FEW_EPOCHS, "seeds": [0]},
     },
-    "scribbles": {"finetune": {**FEW_STEPS, "seeds": [0]}},
+    "scribbles": {"finetune": {**FEW_EPOCHS, "seeds": [0]}},
+    "few-labels": {
+        "finetune": {"seeds": [0], "dinov2": FEW_STEPS, "unet": FEW_STEPS, "consistency": FEW_STEPS},
+        "student": FEW_STEPS,
+    },
 }
 
 
@@ -33,24 +40,25 @@ def tiny_params(study: str) -> dict[str, Any]:
 def main(out: Path) -> None:
     checked = {}
     if is_checkout(Path.cwd()):
-        for study in TINY:
+        for name in TINY:
             with tempfile.TemporaryDirectory() as folder, own_root(Path(folder)):
-                run_study(settings_from(tiny_params(study)))
-                checked[study] = _checked_arms()
+                study = settings_from(tiny_params(name))
+                run_study(study)
+                checked[name] = _checked_arms(study)
     else:
         say("The smoke test belongs to thriftseg's own repository, so there is nothing to do here.")
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_text(json.dumps(checked, indent=1))
 
 
-def _checked_arms() -> list[str]:
+def _checked_arms(study: Study) -> list[str]:
     from thriftseg.tracking.reading import finished_runs
 
     stages = Context.read(workspace.PLANS / CONTEXT_FILE).stages
     if untracked := set(stages) - set(finished_runs()):
         raise ThriftsegError(f"smoke: MLflow has no finished run of {', '.join(sorted(untracked))}")
     arms = json.loads((workspace.RESULTS / "summary.json").read_bytes())["arms"]
-    trained = {stage.partition("@")[2].rpartition("-")[0] for stage in stages if stage.startswith("finetune@")}
+    trained = {plan.arm for plan in study.stages().values() if isinstance(plan, FinetunePlan)}
     if missing := trained - set(arms):
         raise ThriftsegError(f"smoke: the table lacks {', '.join(sorted(missing))}")
     return list(arms)

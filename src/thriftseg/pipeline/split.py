@@ -7,9 +7,9 @@ import numpy as np
 from thriftseg import workspace
 from thriftseg.console import say
 from thriftseg.data.budgets import covering_order
-from thriftseg.data.catalog import SPLITS, Problem
+from thriftseg.data.catalog import SPLITS
 from thriftseg.data.packing import Packer
-from thriftseg.data.problems import stop_on
+from thriftseg.data.problems import mention, stop_on
 from thriftseg.data.sources.detect import read_catalog
 from thriftseg.data.splits import assign_splits
 from thriftseg.data.survey import Surveyed, survey
@@ -32,7 +32,7 @@ def run(plan: SplitPlan, job: Job) -> None:
     fixed = data.source in ("demo", "voc")  # these never gain or lose an image
     splits = assign_splits(surveyed, data, None if fixed else workspace.KEPT_SPLITS)
     stop_on(splits.problems)
-    _report([*surveyed.problems, *splits.problems])
+    mention([*surveyed.problems, *splits.problems])
 
     labelled = {**splits.labelled, "train": _training_subset(splits.labelled["train"], data)}
     notes = [*catalog.notes, *splits.notes]
@@ -54,13 +54,6 @@ def run(plan: SplitPlan, job: Job) -> None:
             say(f"{name}: " + ", ".join(f"{len(part[split]):,} {split}" for split in SPLITS))
     if not fixed:
         job.journal.artifact(workspace.KEPT_SPLITS, workspace.KEPT_SPLITS.name)
-
-
-def _report(problems: list[Problem]) -> None:
-    for problem in problems[:10]:
-        say(f"note: {problem.file}: {problem.message}")
-    if len(problems) > 10:
-        say(f"note: {len(problems) - 10} more; `thriftseg check` lists them all")
 
 
 def _training_subset(train: list[Surveyed], data: DataSettings) -> list[Surveyed]:

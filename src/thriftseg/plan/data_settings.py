@@ -1,10 +1,19 @@
 """The `data` section of params.yaml."""
 
+import re
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from thriftseg.records import Record
+
+
+def _compiles(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"should be `folder` or a regular expression ({error})") from error
+    return pattern
 
 
 class DataSettings(Record):
@@ -17,9 +26,9 @@ class DataSettings(Record):
     demo_images: int = Field(default=600, ge=40)
     seed: int = Field(default=0, ge=0)
     keep_overlap: bool = False
-    group_by: str | None = None
+    group_by: Annotated[str, AfterValidator(_compiles)] | None = None
     """`folder`, or a regular expression whose first group (or whole match) in the file name names the group."""
-    exclude: list[str] = []
+    exclude: Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)] = []
     skip_bad_files: bool = False
     value_255: Literal["auto", "class", "ignore"] = "auto"
     train_images: int | None = Field(default=None, ge=1)

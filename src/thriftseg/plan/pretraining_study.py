@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from thriftseg import workspace
 from thriftseg.models.card import Architecture
 from thriftseg.models.published import encoder_of, imagenet_weights
+from thriftseg.plan.encoder_names import EncoderName
 from thriftseg.plan.recipes import BarlowTwins, Corruption, Cutout, Rate, Reconstruction, Segmentation, Share
 from thriftseg.plan.stages import FinetunePlan, NormalizePlan, PretrainPlan, StagePlan, WeightsPlan
 from thriftseg.plan.study import Names, Profile, Seeds, Study, unless_skipped
@@ -105,7 +106,7 @@ class PretrainingStudy(Study):
     }
 
     skip: Names[Arm] = []
-    encoder: str = Field(min_length=1)
+    encoder: EncoderName
     pretrain: Pretrain
     finetune: Finetune
 

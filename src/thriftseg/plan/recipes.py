@@ -25,9 +25,9 @@ Corruption = Literal["orig", "cc", "has"]
 
 
 class Schedule(Record):
-    epochs: Count
-    min_steps: int = Field(default=0, ge=0)
-    """Epochs are lengthened to reach this many steps in all, so that a small data set is still trained."""
+    epochs: Count | None = None
+    steps: Count | None = None
+    """Instead of epochs, where arms with fewer labels must train just as long."""
     batch_size: BatchSize
     """Over all ranks."""
     optimiser: Literal["adam", "adamw", "sgd", "lars"]
@@ -41,6 +41,18 @@ class Schedule(Record):
     validations: Count
     """How many times the model is validated, evenly spread; at most once an epoch."""
     precision: Literal["auto", "fp32"] = "auto"
+
+    @model_validator(mode="after")
+    def _has_one_length(self) -> Self:
+        if (self.epochs is None) == (self.steps is None):
+            raise ValueError("give either epochs or steps; params.yaml lists the one that this study uses")
+        return self
+
+    def steps_per_epoch(self, samples: int) -> int:
+        return max(1, samples // self.batch_size)
+
+    def total_steps(self, samples: int) -> int:
+        return self.steps or (self.epochs or 0) * self.steps_per_epoch(samples)
 
 
 class Cutout(Record):
@@ -84,6 +96,20 @@ class Segmentation(Schedule):
     """None: random resized crops. Otherwise crops at the working scale, times a factor in this range."""
     loss: Literal["jaccard", "cross_entropy", "both"]
     encoder_rate: Rate
+
+
+class Teaching(Record):
+    """How a student learns from the pool's pseudo-labels."""
+
+    labelled_share: float = Field(gt=0, lt=1)
+    """Of its samples, the share with real labels."""
+
+
+class Consistency(Record):
+    """Weak-to-strong consistency with a moving average of the model as its teacher."""
+
+    confidence: Share
+    ema_decay: float = Field(ge=0, lt=1)
 
 
 class CrfLoss(Record):

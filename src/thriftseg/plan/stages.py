@@ -5,9 +5,20 @@ from typing import ClassVar
 
 from thriftseg.models.card import Architecture
 from thriftseg.plan.data_settings import DataSettings
-from thriftseg.plan.recipes import BarlowTwins, Corruption, CrfLoss, Cutout, Reconstruction, Segmentation
+from thriftseg.plan.recipes import (
+    BarlowTwins,
+    Consistency,
+    Corruption,
+    CrfLoss,
+    Cutout,
+    Reconstruction,
+    Segmentation,
+    Teaching,
+)
 from thriftseg.records import Record
-from thriftseg.workspace import NORMALISATION, PACKS
+from thriftseg.workspace import NORMALISATION, PACKS, TAUGHT
+
+DEFAULT_ZOOM = (0.75, 1.33)
 
 
 class StagePlan(Record):
@@ -86,9 +97,31 @@ class FinetunePlan(StagePlan):
     weak: bool = False
     crf_loss: CrfLoss | None = None
     postprocess: bool = False
+    budget: int | None = None
+    """The percentage of the training labels that is used, in a study that varies it."""
+    frozen_views: int | None = None
+    """Freezes a foundation encoder, and trains on its cached features of this many views of each image."""
+    teaching: Teaching | None = None
+    consistency: Consistency | None = None
+
+    @property
+    def zoom(self) -> tuple[float, float] | None:
+        """Resized crops would undo `data.scale`."""
+        return self.recipe.zoom or (DEFAULT_ZOOM if self.scale else None)
 
     def inputs(self) -> list[Path]:
-        return [PACKS / "images", PACKS / "masks", self.start, *([PACKS / "weak"] if self.weak else [])]
+        optional = {PACKS / "weak": self.weak, PACKS / "pool": self.teaching or self.consistency, TAUGHT: self.teaching}
+        return [PACKS / "images", PACKS / "masks", self.start, *(path for path, used in optional.items() if used)]
+
+
+class TeachPlan(StagePlan):
+    kind = "teach"
+    candidates: list[Path]
+    """The fine-tunings, of which the best on validation is the teacher."""
+    confidence: float
+    images: int | None
+    seed: int
+    scale: float | None
 
 
 class AggregatePlan(StagePlan):

@@ -11,43 +11,49 @@ from thriftseg.data.catalog import Pixels
 from thriftseg.data.samples import CentreCrops, Crops, Samples
 from thriftseg.inference.segmenter import Segmenter
 from thriftseg.labels import PADDING
+from thriftseg.losses.reduction import batch_mean
 from thriftseg.losses.segmentation import segmentation_losses
 from thriftseg.models.card import ModelCard
-from thriftseg.models.networks import build_network
+from thriftseg.models.network import Network, resize
+from thriftseg.plan.recipes import CrfLoss
 from thriftseg.plan.stages import FinetunePlan
 from thriftseg.scores import mean_iou, pixel_counts
 from thriftseg.tasks.task import Batch, Step, Task, unit_images
 
 # Of cross-entropy and of the Jaccard loss.
 LOSS_WEIGHTS = {"cross_entropy": (1, 0), "jaccard": (0, 1), "both": (1, 1)}
+CRF_STRIDE = 4
 
 
 class SegmentationTask(Task):
-    def __init__(self, plan: FinetunePlan, card: ModelCard, train: Samples, val: Samples) -> None:
+    def __init__(self, plan: FinetunePlan, card: ModelCard, network: Network, train: Samples, val: Samples) -> None:
         """`card` gives the scale relative to the stored images."""
         super().__init__(card.normalisation)
         self.plan, self.card = plan, card
-        self.network = build_network(card.architecture, len(card.classes))
+        self.network = network
         self.training_samples = Crops(train, self.augmentation())
-        self.whole_images = plan.recipe.zoom is not None
+        self.whole_images = plan.zoom is not None
         self.validation_samples = val if self.whole_images else CentreCrops(val, plan.recipe.size)
         self.validation_batch_size = 1 if self.whole_images else None
-        if crf := plan.crf_loss:
-            self.crf_loss = DenseCRFLoss(1.0, crf.sigma_rgb, crf.sigma_xy * plan.recipe.size)
 
     def augmentation(self) -> Augmentation:
-        recipe = self.plan.recipe
-        if recipe.zoom is None:
-            return resized_crops(recipe.size, self.plan.overhead)
-        return zoomed_crops(recipe.size, self.card.scale, recipe.zoom, self.plan.overhead)
+        plan = self.plan
+        if plan.zoom is None:
+            return resized_crops(plan.recipe.size, plan.overhead)
+        return zoomed_crops(plan.recipe.size, self.card.scale, plan.zoom, plan.overhead)
+
+    def learner(self) -> Network:
+        """What the optimiser changes. `network` is what is scored and saved."""
+        return self.network
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        rest = [value for name, value in self.network.named_parameters() if not name.startswith("encoder.")]
-        return [{"params": rest}, {"params": self.network.encoder.parameters(), "lr": self.plan.recipe.encoder_rate}]
+        network = self.learner()
+        rest = [value for name, value in network.named_parameters() if not name.startswith("encoder.")]
+        return [{"params": rest}, {"params": network.encoder.parameters(), "lr": self.plan.recipe.encoder_rate}]
 
     def logits(self, batch: Batch) -> Tensor:
         """At the network's own stride."""
-        return self.network.coarse(self.normalised(unit_images(batch["image"])))
+        return self.learner().coarse(self.normalised(unit_images(batch["image"])))
 
     def forward(self, batch: Batch, step: Step) -> dict[str, Tensor]:
         logits = self.logits(batch)
@@ -57,10 +63,7 @@ class SegmentationTask(Task):
         if all(weights) or self.plan.crf_loss:
             losses["cross_entropy"] = cross_entropy
         if self.plan.crf_loss and step.progress >= self.plan.crf_loss.start:
-            images = batch["image"].permute(0, 3, 1, 2)
-            own = self.crf_loss(images, logits.float().softmax(1), batch["mask"] != PADDING)
-            weighted, samples = step.total(torch.stack([own, torch.ones_like(own)]) * len(images))
-            losses["crf"] = weighted / samples
+            losses["crf"] = _crf_loss(self.plan.crf_loss, batch, logits, step)
             losses["loss"] = losses["loss"] + self.plan.crf_loss.weight * losses["crf"]
         return losses
 
@@ -83,3 +86,12 @@ class SegmentationTask(Task):
             return prediction
         logits = self.network(self.normalised(unit_images(batch["image"])))
         return logits.max(1).indices.byte().cpu().numpy()
+
+
+def _crf_loss(settings: CrfLoss, batch: Batch, logits: Tensor, step: Step) -> Tensor:
+    images = batch["image"].permute(0, 3, 1, 2)
+    side = images.shape[-1]
+    grid = max(logits.shape[-1], round(side / CRF_STRIDE))
+    loss = DenseCRFLoss(1.0, settings.sigma_rgb, settings.sigma_xy * side, scale=grid / side)
+    own = loss(images, resize(logits.float(), grid, grid).softmax(1), batch["mask"] != PADDING)
+    return batch_mean(own.expand(len(images)), step.total)

@@ -18,6 +18,7 @@ Batch = dict[str, Tensor]
 
 @dataclass(frozen=True)
 class Step:
+    number: int = 0
     progress: float = 1.0
     """The share of the training that is done."""
     total: Total = whole_batch

@@ -10,7 +10,7 @@ from thriftseg import workspace
 from thriftseg.plan.stages import Context
 from thriftseg.records import Record
 
-LEFT_OUT = {"out", "code", "content", "mirror", "settings", "runs", "pretrainings"}
+LEFT_OUT = {"out", "code", "content", "mirror", "settings", "runs", "candidates", "pretrainings"}
 """Bookkeeping, and a URL that may hold a password."""
 
 
@@ -25,9 +25,8 @@ def flat_params(settings: Record) -> dict[str, str]:
     return dict(leaves("", settings.model_dump(mode="json")))
 
 
-def run_tags(context: Context, stage: str) -> dict[str, str]:
+def run_tags(context: Context) -> dict[str, str]:
     tags = {
-        "stage": stage.partition("@")[0],
         "study": context.study,
         "profile": context.profile,
         "data": context.source,

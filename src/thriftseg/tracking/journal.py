@@ -124,7 +124,7 @@ def recording(
     with _courier(folder) if wait else nullcontext(), writer_lock(folder):
         journal = FileJournal(folder)
         journal.append("start", identity=journal.identity, experiment=context.experiment, name=stage, params=params)
-        journal.tags({"fingerprint": fingerprint, **run_tags(context, stage)})
+        journal.tags({"fingerprint": fingerprint, **run_tags(context)})
         status = "FAILED"
         try:
             yield journal

@@ -21,19 +21,15 @@ SEEDS = 2**30
 WORKER_GRACE_SECONDS = 30
 
 
-def steps_per_epoch(samples: int, schedule: Schedule) -> int:
-    return max(1, samples // schedule.batch_size, math.ceil(schedule.min_steps / schedule.epochs))
-
-
 def training_keys(samples: int, schedule: Schedule, seed: int, ranks: Ranks, first_step: int) -> Iterator[list[Key]]:
     """This rank's part of every global batch from `first_step` on. Batches are always full: a short epoch wraps."""
-    steps = steps_per_epoch(samples, schedule)
+    steps, last_step = schedule.steps_per_epoch(samples), schedule.total_steps(samples)
     needed = steps * schedule.batch_size
-    for epoch in range(first_step // steps, schedule.epochs):
+    for epoch in range(first_step // steps, math.ceil(last_step / steps)):
         random = np.random.default_rng([seed, epoch])
         order = np.concatenate([random.permutation(samples) for _ in range(math.ceil(needed / samples))])[:needed]
         keys = np.stack([order, random.integers(SEEDS, size=needed)], 1).reshape(steps, -1, 2)
-        for batch in keys[max(0, first_step - epoch * steps) :]:
+        for batch in keys[max(0, first_step - epoch * steps) : last_step - epoch * steps]:
             yield [(number, seed) for number, seed in batch[ranks.rank :: ranks.count].tolist()]
 
 

@@ -19,7 +19,7 @@ from thriftseg.hardware import autocast_dtype
 from thriftseg.plan.recipes import Schedule
 from thriftseg.scores import History
 from thriftseg.tasks.task import Batch, Step, Task
-from thriftseg.training.batches import Loader, collate, steps_per_epoch, training_keys, validation_keys
+from thriftseg.training.batches import Loader, collate, training_keys, validation_keys
 from thriftseg.training.checkpoints import Checkpoints
 from thriftseg.training.interrupts import deferred_interrupts
 from thriftseg.training.optimisers import build_optimiser, rate_factor
@@ -59,7 +59,7 @@ class Trainer:
                 "raise it, or use fewer ranks with THRIFTSEG_RANKS"
             )
         self.task, self.schedule, self.seed, self.ranks = task, schedule, seed, ranks
-        self.steps = schedule.epochs * steps_per_epoch(len(task.training_samples), schedule)
+        self.steps = schedule.total_steps(len(task.training_samples))
         self.position = Position()
         task.to(ranks.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._parallel = ranks.parallel(task)
@@ -76,7 +76,7 @@ class Trainer:
             if self.ranks.is_first:
                 say(f"{label}: resuming at step {self.position.step} of {self.steps}")
         position = self.position
-        validations = self._spread(min(self.schedule.validations, self.schedule.epochs))
+        validations = self._spread(min(self.schedule.validations, self.schedule.epochs or self.steps))
         points = validations | self._spread(CURVE_POINTS)
         saved_at = ticked = time.monotonic()
         since_point = position.step, position.seconds
@@ -99,7 +99,7 @@ class Trainer:
                 due = checkpoints is not None and time.monotonic() - saved_at >= checkpoints.interval
                 save, stop = self._agree(due, bool(interrupts))
                 if (save or stop) and checkpoints:
-                    self._require_finite([float(total[0]) for total in position.recent.values()])
+                    self._require_finite()
                     checkpoints.save(self._state())
                     saved_at = time.monotonic()
                 if stop:
@@ -119,7 +119,7 @@ class Trainer:
         torch.manual_seed(hash((self.seed, position.step, self.ranks.rank)))
         for group, rate in zip(self._optimiser.param_groups, self._rates, strict=True):
             group["lr"] = rate * rate_factor(self.schedule, position.step, self.steps)
-        step = Step(position.step / self.steps, self.ranks.total)
+        step = Step(position.step, position.step / self.steps, self.ranks.total)
         with self._autocast():
             losses = self._parallel(batch, step)
         self._scaler.scale(losses["loss"]).backward()
@@ -155,18 +155,15 @@ class Trainer:
         position = self.position
         point = {f"train/{name}": float(total / count) for name, (total, count) in position.recent.items()}
         point["train/learning_rate"] = self._optimiser.param_groups[0]["lr"]
-        self._require_finite(list(point.values()))
+        self._require_finite()
         position.recent = {}
         if validate:
-            # mIoU is finite whatever the network puts out, so the weights themselves are checked.
-            state = self.task.state_dict()
-            sums = torch.stack([tensor.sum().float() for tensor in state.values()]).tolist()
             metrics = self.evaluate(self._validation)
-            self._require_finite([*sums, *metrics.values()])
+            self._require_finite(*metrics.values())
             point |= {f"val/{name}": value for name, value in metrics.items()}
             if self.task.merit(metrics) > position.best_merit:
                 position.best_merit, position.best_step = self.task.merit(metrics), position.step
-                position.best_state = {name: tensor.clone() for name, tensor in state.items()}
+                position.best_state = {name: tensor.clone() for name, tensor in self.task.state_dict().items()}
         for name, value in point.items():
             position.curves.setdefault(name, []).append((position.step, value))
         return point
@@ -181,8 +178,10 @@ class Trainer:
             return [False] * len(wishes)
         return self.ranks.total(torch.tensor(wishes, dtype=torch.float32, device=self.ranks.device)).bool().tolist()
 
-    def _require_finite(self, values: list[float]) -> None:
-        if not all(map(math.isfinite, values)):
+    def _require_finite(self, *metrics: float) -> None:
+        """The weights are checked too: mIoU is finite whatever a network puts out."""
+        tensors = [*self.position.recent.values(), *self.task.state_dict().values()]
+        if not math.isfinite(float(torch.stack([tensor.sum().float() for tensor in tensors]).sum()) + sum(metrics)):
             raise ThriftsegError(
                 f"training diverged by step {self.position.step}: a loss or a weight is NaN or infinite. "
                 f"Lower learning_rate (now {self.schedule.learning_rate:g}), or set precision: fp32"

@@ -1,0 +1,29 @@
+PYTHON ?= python3
+STUDY ?= .
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+
+.PHONY: run test ui benchmark
+
+run: .venv/installed
+	cd $(STUDY) && dvc repro --quiet aggregate
+	@cat $(STUDY)/results/table.txt
+
+test: .venv/installed-dev
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/pytest -q
+
+ui: .venv/installed
+	.venv/bin/thriftseg ui
+
+# Two OpenCV builds get installed over each other, and the one that needs libGL must not win.
+.venv/installed: requirements.txt pyproject.toml
+	test -x .venv/bin/python || $(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet -r requirements.txt
+	.venv/bin/pip install --quiet --force-reinstall --no-deps opencv-python-headless
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	.venv/bin/pip install --quiet -e '.[dev]'
+	touch $@

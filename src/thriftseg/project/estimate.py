@@ -1,0 +1,88 @@
+"""How long a study will take, from timing each of its networks here for a moment."""
+
+import math
+import time
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import torch
+
+from thriftseg.data.splits import Splits
+from thriftseg.data.survey import Surveyed
+from thriftseg.hardware import autocast_dtype, default_device
+from thriftseg.models.card import Architecture, Scale
+from thriftseg.models.networks import build_network
+from thriftseg.plan.recipes import BarlowTwins
+from thriftseg.plan.stages import FinetunePlan, PretrainPlan, TeachPlan
+from thriftseg.plan.study import Study
+
+STAGE_SECONDS = 8
+"""Imports, loading and tracking."""
+TIMED_SIDE = 224
+BACKWARD_SHARE = 2.2
+"""Of the forward pass's time."""
+FROZEN_DECODER_SHARE = 0.02
+CRF_SECONDS_PER_PIXEL = 1e-6
+
+
+class Measured(NamedTuple):
+    seconds_per_pixel: float
+    """Of a forward pass."""
+    weight_bytes: int
+
+
+def estimate_seconds(study: Study, splits: Splits, classes: int) -> tuple[float, int]:
+    """The seconds, and the bytes of the weights that are kept: DVC's copy and MLflow's."""
+    plans = list(study.training_stages().values())
+    train, val, test = splits.labelled.values()
+    pool = len(splits.pool["train"]) or len(train)
+    ranks = max(1, torch.cuda.device_count())
+    seconds, size, features, slowest_image = 0.0, 0, 0.0, 0.0
+    for plan in plans:
+        if isinstance(plan, TeachPlan):
+            seconds += slowest_image * min(plan.images or pool, pool)
+        if not isinstance(plan, PretrainPlan | FinetunePlan):
+            continue
+        recipe = plan.recipe
+        unet = Architecture(network="unet", encoder=plan.encoder) if isinstance(plan, PretrainPlan) else None
+        forward, weight_bytes = _measure(unet or plan.architecture, classes)  # type: ignore[union-attr]
+        steps = recipe.total_steps(pool if unet else len(train))
+        training = (1 + BACKWARD_SHARE) * forward * steps * recipe.batch_size * recipe.size**2 / ranks
+        seconds += STAGE_SECONDS
+        size += 2 * weight_bytes
+        if isinstance(plan, PretrainPlan):
+            seconds += training * (1.4 if isinstance(recipe, BarlowTwins) else 1)  # two views, no decoder
+            continue
+        scored = _pixels(plan, val) * (1 + recipe.validations) + _pixels(plan, test)
+        slowest_image = max(slowest_image, forward * _pixels(plan, val) / len(val))
+        if plan.frozen_views:
+            features = forward * (_pixels(plan, train) * plan.frozen_views + _pixels(plan, val + test))
+        work = training * (3.3 if plan.consistency else 1) + forward * scored  # two strong views and the teacher's
+        seconds += work * (FROZEN_DECODER_SHARE if plan.frozen_views else 1)
+        if plan.postprocess:
+            seconds += forward * _pixels(plan, val + test)
+            seconds += CRF_SECONDS_PER_PIXEL * sum(item.height * item.width for item in val + test)
+    return seconds + features, size
+
+
+def _pixels(plan: FinetunePlan, items: list[Surveyed]) -> int:
+    scale = Scale(factor=plan.scale) if plan.scale else Scale(short_side=plan.recipe.short_side or plan.recipe.size)
+    return sum(math.prod(scale.size_for(item.height, item.width)) for item in items)
+
+
+@cache
+def _measure(architecture: Architecture, classes: int) -> Measured:
+    device = default_device()
+    dtype = autocast_dtype(device)
+    network = build_network(architecture, classes).to(device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+    images = torch.zeros(32 if device.type == "cuda" else 4, 3, TIMED_SIDE, TIMED_SIDE, device=device)
+    with torch.no_grad(), torch.autocast(device.type, dtype, enabled=dtype is not None):
+        seconds = min(_timed(lambda: network.coarse(images).sum().item()) for _ in range(3))
+    return Measured(seconds / images[:, 0].numel(), sum(tensor.nbytes for tensor in network.state_dict().values()))
+
+
+def _timed(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started

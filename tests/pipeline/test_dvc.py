@@ -1,0 +1,103 @@
+"""One study, changed step by step: the tests run in order, and each starts where the last one ended."""
+
+import re
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from tests.projects import Project, mlflow_runs
+
+FINETUNINGS = {"finetune@none-0", "finetune@cc-0", "finetune@has-0"}
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("dvc") / "étude à faire", "skip=[imagenet, barlow, orig]")
+    project.first_run = project.worked("repro")
+    return project
+
+
+def runs(project):
+    return mlflow_runs(f"sqlite:///{project.root / 'mlflow.db'}")
+
+
+def test_every_stage_runs_and_is_tracked(project):
+    before = {"download", "split", "normalize", "weights@none", "pretrain@cc", "pretrain@has"}
+    assert project.first_run == before | FINETUNINGS | {"aggregate"}
+    client, tracked = runs(project)
+    by_name = {run.info.run_name: run for run in tracked}
+    assert sorted(run.info.run_name for run in tracked) == sorted(project.first_run | {"plan"})
+    assert {run.info.status for run in tracked} == {"FINISHED"}
+    finetuning = by_name["finetune@cc-0"]
+    assert finetuning.data.tags["pretraining_run"] == by_name["pretrain@cc"].info.run_id
+    assert finetuning.data.tags["mlflow.source.git.commit"] == project.run("git", "rev-parse", "HEAD").strip()
+    assert finetuning.data.metrics["miou/test"] == pytest.approx(project.summary()["arms"]["cc"]["miou"], abs=1e-4)
+    assert {"train/images_per_second", "val/miou", "test_iou/background"} <= set(finetuning.data.metrics)
+    for name, picture in (("finetune@cc-0", "validation-plain.png"), ("pretrain@cc", "samples.png")):
+        assert {file.path for file in client.list_artifacts(by_name[name].info.run_id)} == {"checkpoint", picture}
+
+
+def test_the_best_model_loads_from_the_registry(project):
+    script = (
+        "import mlflow, numpy, thriftseg; image = numpy.random.default_rng(0).integers(0, 256, (40, 50, 3), 'uint8');"
+        "mask = mlflow.pyfunc.load_model('models:/thriftseg-pretraining-demo/latest').predict(image);"
+        "print(mask.shape, (mask == thriftseg.load('results/best').predict(image)).all())"
+    )
+    assert "(40, 50) True" in project.run("python", "-c", script)
+
+
+def test_a_second_repro_runs_only_plan_and_dvc_shows_the_results(project):
+    assert re.findall(r"Running stage '(.+)'", project.run("dvc", "repro")) == ["plan"]
+    assert re.search(r"\bcc\b.*\bhas\b", project.run("dvc", "metrics", "show"))
+    project.run("dvc", "plots", "show")
+    assert "val_miou" in (project.root / "dvc_plots/index.html").read_text()
+
+
+def test_narrowing_and_widening_the_arms_trains_nothing(project):
+    project.commit()
+    assert project.worked("exp", "run", "-S", "pretrain.corruption=cc") == {"aggregate"}
+    assert list(project.summary()["arms"]) == ["none", "cc"]
+    assert project.worked("exp", "run", "-S", "pretrain.corruption=all") <= {"aggregate"}
+    assert list(project.summary()["arms"]) == ["none", "cc", "has"]
+
+
+def test_a_misspelt_key_stops_in_plan(project):
+    params = project.root / "params.yaml"
+    good = params.read_bytes()
+    project.set("finetune.epoks=3")
+    output = project.run("dvc", "repro", succeeds=False)
+    params.write_bytes(good)
+    assert "finetune.epoks: no such setting" in output
+    assert re.findall(r"Running stage '(.+)'", output) == ["plan"]
+
+
+def test_correcting_a_mask_reruns_no_pretraining_and_moves_no_image(project):
+    project.set("skip=[none, imagenet, barlow, orig, has]")
+    splits = (project.root / "splits.csv").read_bytes()
+    year = project.images / "VOCdevkit/VOC2007"
+    file = year / "SegmentationClass" / f"{(year / 'ImageSets/Segmentation/train.txt').read_text().split()[0]}.png"
+    with Image.open(file) as mask:
+        corrected = Image.fromarray(np.ascontiguousarray(np.array(mask)[::-1]))
+        corrected.putpalette(mask.getpalette())
+    corrected.save(file)
+    assert project.worked("repro") == {"download", "split", "finetune@cc-0", "aggregate"}
+    assert (project.root / "splits.csv").read_bytes() == splits
+
+
+def test_another_seed_trains_only_its_own_models(project):
+    project.set("finetune.seeds=[0, 1]")
+    assert project.worked("repro") == {"finetune@cc-1", "aggregate"}
+    assert len(project.summary()["arms"]["cc"]["runs"]) == 2
+
+
+def test_temporary_and_queued_experiments_retrain_no_pretraining_and_land_in_the_same_store(project):
+    project.set("finetune.seeds=[0]")
+    project.commit()
+    project.run("dvc", "exp", "run", "--temp", "-n", "aside", "-S", "finetune.epochs=1")
+    project.run("dvc", "exp", "run", "--queue", "-n", "queued", "-S", "finetune.epochs=3")
+    project.run("dvc", "exp", "run", "--run-all")
+    for experiment in ("aside", "queued"):
+        names = {run.info.run_name for run in runs(project)[1] if run.data.tags.get("dvc.experiment") == experiment}
+        assert {name for name in names if "@" in name} == {"finetune@cc-0"}
+    assert "queued" in project.run("dvc", "exp", "show", "--md")

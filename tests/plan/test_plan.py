@@ -1,0 +1,196 @@
+import copy
+import shutil
+from pathlib import Path
+
+import pytest
+import yaml
+from pydantic import BaseModel
+
+from thriftseg.errors import ThriftsegError
+from thriftseg.pipeline.in_process import own_root
+from thriftseg.plan import code
+from thriftseg.plan.params import STUDIES, read_params, settings_from
+from thriftseg.plan.stages import Skip
+from thriftseg.plan.typed import assigned, overlay
+from thriftseg.template import study_folder
+
+
+@pytest.fixture(autouse=True)
+def root(tmp_path):
+    (tmp_path / "study").mkdir()
+    with own_root(tmp_path / "study"):
+        yield
+
+
+def shipped(study="pretraining"):
+    return yaml.safe_load((study_folder(study) / "params.yaml").read_bytes())
+
+
+def settings(*assignments, study="pretraining"):
+    return settings_from(overlay(shipped(study), assigned(list(assignments))))
+
+
+def changed_stages(*assignments):
+    before, after = settings().stages(), settings(*assignments).stages()
+    return {name for name, plan in after.items() if before.get(name) != plan} - {"aggregate"}
+
+
+def leaves(section, prefix=""):
+    for key, value in section.items():
+        yield from leaves(value, f"{prefix}{key}.") if isinstance(value, dict) else [prefix + key]
+
+
+@pytest.mark.parametrize("study", STUDIES)
+@pytest.mark.parametrize("profile", ["demo", "quick", "paper"])
+def test_dvc_yaml_has_the_planned_stages_with_their_outputs_and_inputs(study, profile):
+    from dvc.repo import Repo
+
+    for name in ("dvc.yaml", "params.yaml"):
+        shutil.copy(study_folder(study) / name, name)
+    with Repo.init(no_scm=True) as repo:
+        declared = {stage.addressing: stage for stage in repo.index.stages if stage.addressing not in ("plan", "smoke")}
+    plans = settings(f"profile={profile}", study=study).stages()
+    assert set(declared) == set(plans)
+    for name, plan in plans.items():
+        deps, outs = ([Path(path.def_path) for path in paths] for paths in (declared[name].deps, declared[name].outs))
+        assert Path(f"data/generated/plan/{name}.json") in deps
+        assert all(out.is_relative_to(plan.out) for out in outs)
+        assert all(any(path.is_relative_to(dep) for dep in deps) for path in plan.inputs()), name
+
+
+def test_the_paper_profile_has_the_published_settings():
+    plans = settings("profile=paper").stages()
+    recipes = [plans[name].recipe for name in ("pretrain@has", "pretrain@barlow", "finetune@imagenet-0")]
+    assert [(r.epochs, r.batch_size, r.size, r.optimiser, r.learning_rate, r.warmup * r.epochs) for r in recipes] == [
+        (1000, 128, 256, "adam", 3e-3, 10),
+        (1000, 256, 224, "lars", 0.2, 10),
+        (500, 128, 256, "adam", 3e-3, 10),
+    ]
+    assert (recipes[2].loss, recipes[2].encoder_rate) == ("jaccard", 3e-3)
+    assert plans["weights@imagenet"].weights == "resnet34.tv_in1k"
+
+
+def test_a_value_that_the_user_sets_wins_even_if_it_is_zero():
+    finetune = settings("profile=quick", "finetune.weight_decay=0", "finetune.learning_rate=3e-3").finetune
+    assert (finetune.weight_decay, finetune.learning_rate) == (0, 0.003)
+
+
+@pytest.mark.parametrize(
+    ("assignment", "message"),
+    [
+        ("finetune.epoch=3", r"finetune\.epoch: no such setting; did you mean epochs\?"),
+        ("finetune.epoch=null", r"finetune\.epoch: no such setting"),
+        ("pretrian.seed=1", "pretrian: no such setting; did you mean pretrain"),
+        ("finetune.batch_size=1", r"finetune\.batch_size: .* 2, not 1"),
+        ("finetune.epochs=true", r"finetune\.epochs"),
+        ("finetune.learning_rate=.nan", r"finetune\.learning_rate"),
+        ("finetune.seeds=[1, 1]", r"finetune\.seeds: a value is listed twice"),
+        ("pretrain.corruption=cutout", r"pretrain\.corruption.*'orig', 'cc' or 'has'"),
+        ("pretrain.cutout.sides=[9, 2]", r"pretrain\.cutout\.sides: the smaller"),
+        ("profile=fast", "profile: 'fast' is not one of demo, quick, paper"),
+        ("encoder=resnet43", "encoder: .*resnet43"),
+        ("data.group_by=(", r"data\.group_by"),
+        ("data.source=nowhere", r"data\.source: .*nowhere does not exist"),
+        ("data.source=.", "holds the study's own outputs"),
+    ],
+)
+def test_a_bad_setting_is_named(assignment, message):
+    with pytest.raises(ThriftsegError, match=message):
+        settings(assignment).stages()
+
+
+def test_a_source_inside_an_output_is_refused():
+    Path("data/generated/mine").mkdir(parents=True)
+    with pytest.raises(ThriftsegError, match="which DVC wipes"):
+        settings("data.source=data/generated/mine").stages()
+
+
+def test_params_as_windows_saves_them():
+    text = (study_folder("pretraining") / "params.yaml").read_text()
+    Path("params.yaml").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    assert read_params(Path("params.yaml")) == settings()
+
+
+def test_a_setting_changes_only_the_stages_that_read_it():
+    arms = ("none", "imagenet", "barlow", "orig", "cc", "has")
+    assert changed_stages("finetune.epochs=2") == {f"finetune@{arm}-{seed}" for arm in arms for seed in range(3)}
+    assert changed_stages("finetune.seeds=[0,1,2,3]") == {f"finetune@{arm}-3" for arm in arms}
+    assert changed_stages("pretrain.cutout.cells=[2,9]") == {"pretrain@has"}
+    assert changed_stages("pretrain.cutout.shape=superpixel") == {"pretrain@cc"}
+    assert changed_stages("pretrain.barlow.cutout=true") == {"pretrain@barlow"}
+    narrowed = settings("pretrain.corruption=cc")
+    assert narrowed.deselected() == ["orig", "has"]
+    assert all(isinstance(narrowed.stages()[name], Skip) for name in changed_stages("pretrain.corruption=cc"))
+
+
+OTHER_VALUES = {
+    **{"profile": "quick", "source": "voc", "voc_protocol": "2012", "mirror": "x", "archives": "x", "exclude": ["x"]},
+    **{"group_by": "folder", "value_255": "class", "weak_labels": "clicks", "scale": 0.5, "skip": ["none"]},
+    **{"corruption": "cc", "share": [0.1, 0.2], "shape": "superpixel", "placement": "detail", "zoom": [0.9, 1.1]},
+    **{"optimiser": "lars", "precision": "fp32", "loss": "jaccard", "encoders": ["vgg16"], "supervision": ["pce"]},
+    **{"network": "unet", "runs": "none", "model": "dinov2", "budgets": [10, 100], "sides": [3, 4], "cells": [3, 4]},
+}
+ALL_ARMS_ON = {
+    "pretraining": [],
+    "scribbles": ["encoders=[resnet18, vgg16]"],
+    "few-labels": ["data.weak_labels=scribbles", "finetune.consistency.runs=full"],
+}
+
+
+def another_value(name, value):
+    key = name.rpartition(".")[2]
+    if key in ("encoder", "optimiser", "decay", "start") and isinstance(value, str):
+        swaps = {"resnet18": "resnet34", "lars": "adam", "cosine": "poly", "poly": "cosine", "random": "imagenet"}
+        return swaps.get(value) or OTHER_VALUES.get(key) or value.replace("small", "base")
+    if key in OTHER_VALUES or isinstance(value, list):
+        return OTHER_VALUES.get(key) or [*value, 7]
+    if isinstance(value, bool | float):
+        return not value if isinstance(value, bool) else value / 2 or 0.1
+    return (value or 40) + 1
+
+
+@pytest.mark.parametrize("study", STUDIES)
+def test_every_setting_in_params_yaml_reaches_a_stage(study):
+    typed = overlay(shipped(study), assigned(ALL_ARMS_ON[study]))
+    usual = settings_from(typed)
+    ignored = []
+    for name in set(leaves(typed)) - {"study"}:
+        if name.startswith("weights.files."):
+            continue
+        value, changed = usual, copy.deepcopy(typed)
+        section = changed
+        *path, key = name.split(".")
+        for part in path:
+            value, section = getattr(value, part), section[part]
+        assert isinstance(value, BaseModel)
+        section[key] = another_value(name, getattr(value, key))
+        before, after = usual.stages(), settings_from(changed).stages()
+        if before | {"aggregate": None} == after | {"aggregate": None}:
+            ignored.append(name)
+    assert ignored == []
+
+
+def test_editing_code_changes_only_the_stages_that_use_it(tmp_path, monkeypatch):
+    package = shutil.copytree(code.PACKAGE, tmp_path / "thriftseg", ignore=shutil.ignore_patterns("__pycache__"))
+    monkeypatch.setattr(code, "PACKAGE", package)
+
+    def forget():
+        code.code_hash.cache_clear()
+        code._read.cache_clear()
+
+    def hashes():
+        forget()
+        return {kind: code.code_hash(f"thriftseg.pipeline.{kind}") for kind in ("pretrain", "finetune", "aggregate")}
+
+    def changed_by(file, addition):
+        before = hashes()
+        with (package / file).open("a") as source:
+            source.write(addition)
+        return {kind for kind, digest in hashes().items() if digest != before[kind]}
+
+    assert changed_by("report/page.py", "X = 1\n") == {"aggregate"}
+    assert changed_by(next((package / "report").rglob("*.html*")), "<p>") == {"aggregate"}
+    assert changed_by("losses/segmentation.py", "X = 1\n") == {"finetune"}
+    assert changed_by("training/optimisers.py", "X = 1\n") == {"pretrain", "finetune"}
+    assert changed_by("training/optimisers.py", "# a comment\n") == set()
+    forget()

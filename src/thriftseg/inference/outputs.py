@@ -1,6 +1,7 @@
 """Which files `predict` reads, and the names and content of those that it writes."""
 
 import itertools
+import math
 import os
 from collections import Counter
 from collections.abc import Iterator
@@ -19,6 +20,8 @@ from thriftseg.labels import LabelClass, palette
 MARK = "Predicted by thriftseg"
 """In each file's metadata. Only a file that has it is ever replaced."""
 JPEG_LONGEST_SIDE = 65_500
+OVERLAY_PIXELS = 32_000_000
+"""An overlay is for looking at, and a larger one would need more memory than the prediction."""
 
 
 def mask_path(out: Path, name: str) -> Path:
@@ -96,7 +99,7 @@ def write_mask(path: Path, mask: Pixels, classes: list[LabelClass]) -> list[int]
 
 
 def write_overlay(path: Path, image: Pixels, mask: Pixels, classes: list[LabelClass]) -> None:
-    step = -(-max(mask.shape) // JPEG_LONGEST_SIDE)
+    step = math.ceil(max(max(mask.shape) / JPEG_LONGEST_SIDE, math.sqrt(mask.size / OVERLAY_PIXELS)))
     picture = Image.fromarray(overlay(image[::step, ::step], mask[::step, ::step], classes))
     with replacing(path) as file:
         picture.save(file, "JPEG", quality=90, comment=MARK)

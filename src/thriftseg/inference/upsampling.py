@@ -11,7 +11,7 @@ from thriftseg import crf
 from thriftseg.inference.logits import Logits
 
 BAND_VALUES = 8_000_000
-CRF_CORE = 640
+CRF_CORE = 512
 CRF_MARGIN = 96
 """Context on each side of a window: about one and a half of the appearance kernel's 67 px."""
 
@@ -111,9 +111,8 @@ def label_pixels(logits: Logits, size: tuple[int, int], guide: Tensor | None) ->
         band = Band(logits, size, seen_rows)
         confidence += band.confidence(rows)
         for columns, seen_columns in _crf_windows(size[1]):
-            probabilities = band.logits(seen_columns).softmax(0)
-            colours = guide[:, seen_rows, seen_columns].permute(1, 2, 0).to(probabilities.device)
-            refined = top_class(crf.refine(colours, probabilities))
+            colours = guide[:, seen_rows, seen_columns].permute(1, 2, 0)
+            refined = top_class(crf.refine(colours, band.logits(seen_columns).softmax(0)))
             refined = refined[rows.start - seen_rows.start :, columns.start - seen_columns.start :]
             labels[rows, columns] = refined[: rows.stop - rows.start, : columns.stop - columns.start]
     return labels, confidence / labels.numel()

@@ -16,7 +16,12 @@ from thriftseg.models.freezing import freeze
 from thriftseg.models.networks import NETWORKS, build_network
 from thriftseg.models.storage import load_model, save_weights
 
-CASES = [("unet", "resnet18"), ("deeplab", "resnet18"), ("deeplab", "vgg16_bn_sobel")]
+CASES = [
+    ("unet", "resnet18"),
+    ("deeplab", "resnet18"),
+    ("deeplab", "vgg16_bn_sobel"),
+    ("foundation", "vit_small_patch14_dinov2"),
+]
 
 
 @pytest.fixture(scope="module", params=CASES, ids="-".join)

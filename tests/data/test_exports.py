@@ -90,6 +90,14 @@ def test_run_lengths_that_do_not_fill_the_image_are_a_problem(tmp_path, counts):
     assert "don't add up" in surveyed(tmp_path).problems[0].message
 
 
+def test_coco_files_in_split_folders_find_their_own_images(tmp_path):
+    for folder in ("train", "valid"):
+        write_coco(tmp_path / folder, [(3, {"segmentation": [[0, 0, 9, 0, 9, 9]]})], "_annotations.coco.json")
+    found = surveyed(tmp_path)
+    assert found.problems == []
+    assert [item.sample.split for item in found.labelled] == ["train", "train", "val", "val"]
+
+
 def test_a_coco_box_without_an_outline_is_not_background(tmp_path):
     write_coco(tmp_path, [(3, {"bbox": [40, 30, 10, 10]}), (3, {"segmentation": [[0, 0, 9, 0, 9, 9]]})])
     assert surveyed(tmp_path).items[0].sample.mask()[35, 45] == VOID

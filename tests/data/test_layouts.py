@@ -18,6 +18,7 @@ from thriftseg.errors import ThriftsegError
         ("images/00{}_image.jpg", "annotations/00{}_annotation.png", None),
         ("fotos/{}.png", "masken/{}.png", None),
         ("images/f{}.png", "labels/f{}_L.png", None),
+        ("images/2{}_training.tif", "1st_manual/2{}_manual1.gif", None),
         ("images/label_{}.jpg", "masks/label_{}.png", None),
         ("JPEGImages/{}.jpg", "SegmentationClass/{}.png", None),
         ("segmentation project/{}.jpg", "segmentation project/{}-gt.png", None),
@@ -52,6 +53,12 @@ def test_a_mask_never_goes_to_a_namesake_in_another_split_or_field(tmp_path):
         (tmp_path / name).unlink()
     orphans = {problem.file for problem in surveyed(tmp_path).problems if "without an image" in problem.message}
     assert orphans == {str(tmp_path / "test/a/masks/0.png"), str(tmp_path / "train/b/masks/0.png")}
+
+
+def test_a_mask_never_goes_to_an_image_with_another_ending(tmp_path):
+    for name in ("images/1_left", "images/2_right", "masks/1_left", "masks/2_left"):
+        save(tmp_path / f"{name}.png", regions())
+    assert [problem.file for problem in surveyed(tmp_path).problems] == [str(tmp_path / "masks/2_left.png")]
 
 
 def test_a_cvat_export(tmp_path):

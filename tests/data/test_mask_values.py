@@ -154,6 +154,7 @@ def test_200_classes_are_read_and_300_refused(tmp_path):
         ("_classes.csv", "Pixel Value; Class\r\n2; weed\r\n0; background\r\n1; crop", regions()),
         ("classes.csv", "name,value\nbackground,0\ncrop,128\nweed,255", np.array([0, 128, 255], np.uint8)[regions()]),
         ("class_dict.csv", "name,r,g,b\ncrop,0,200,0\nweed,200,0,0", COLOURS[regions()]),
+        ("class_dict.csv", "Plants\nB,G,R,Name\n0,200,0,crop\n0,0,200,weed", COLOURS[regions()]),
         ("classes.txt", "crop #00c800\nweed #C80000", COLOURS[regions()]),
         ("label_colors.txt", "0 200 0\tcrop\n200 0 0\tweed", COLOURS[regions()]),
         ("labelmap.txt", "# label:color_rgb\ncrop:0,200,0::\nbackground:0,0,0::\nweed:200,0,0::", COLOURS[regions()]),
@@ -171,6 +172,7 @@ def test_class_lists_as_people_write_them(tmp_path, name, text, stored):
     ("text", "stored", "complaint"),
     [
         ("soil\ncrop\nweed", COLOURS[regions()], "which class has which"),
+        ("Pixel Value, Class\n0,\n1,\n2,", regions(), "name and its value"),
         ("background\ncrop", regions(), "doesn't list: 2"),
         ("soil,0\ncrop,1\nweed,1", regions(), "two classes have the value 1"),
         ("soil,0,0,0\ncrop,0,200,0", COLOURS[regions()], r"doesn't list: \(200, 0, 0\)"),

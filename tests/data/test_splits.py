@@ -136,7 +136,7 @@ def test_groups_stay_together_and_out_of_the_pool(group_by, name):
     assert {n % 8 for key, n in pool.items() if key in where} == {field for field, home in homes if home == "train"}
 
 
-@pytest.mark.parametrize(("group_by", "complaint"), [("(", "neither"), ("x", "no groups"), ("^0", "nothing is left")])
+@pytest.mark.parametrize(("group_by", "complaint"), [("x", "no groups"), ("^0", "nothing is left")])
 def test_a_useless_group_by_is_an_error(group_by, complaint):
     with pytest.raises(ThriftsegError, match=complaint):
         split(distinct(10), group_by=group_by)

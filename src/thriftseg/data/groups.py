@@ -104,10 +104,7 @@ def _group_names(items: Sequence[Surveyed], group_by: str | None) -> list[str | 
     if group_by == "folder":
         names = [subject_of(PurePosixPath(item.sample.name).parent.parts) or None for item in items]
     else:
-        try:
-            pattern = re.compile(group_by)
-        except re.error as error:
-            raise ThriftsegError(f"data.group_by: {group_by} is neither `folder` nor a pattern ({error})") from error
+        pattern = re.compile(group_by)
         matches = (pattern.search(item.sample.image.name) for item in items)
         names = [match[min(pattern.groups, 1)] or None if match else None for match in matches]
     if items and not any(names):

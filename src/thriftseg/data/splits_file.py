@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Literal, cast, get_args
 
-from thriftseg.data.catalog import Problem, Split
+from thriftseg.data.catalog import SPLITS, Problem, Split
 from thriftseg.data.sources.names import SPLIT_WORDS, fold
 from thriftseg.data.survey import Surveyed
 from thriftseg.data.tables import read_rows
@@ -168,6 +168,10 @@ def _parse(cells: dict[str, str], where: str) -> Row:
     image, listed_as, content, source, settings = (
         _unescaped(cells.get(column, "")) for column in ("image", "listed_as", "content", "source", "settings")
     )
+    if fold(listed_as) not in ("", "labelled", "unlabelled", *SPLITS):
+        raise ThriftsegError(
+            f"{where}: listed_as has been changed to {listed_as}; only the split column is for editing"
+        )
     return Row(image, places[0], places[1], fold(listed_as), fold(content), source, settings)
 
 

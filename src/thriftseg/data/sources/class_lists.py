@@ -16,8 +16,14 @@ _FILE_NAMES = (
     *("labelmap.txt", "_classes.csv", "class_names.txt", "classes.txt", "classes.csv", "class_dict.csv"),
     *("label_colors.txt", "labels.txt"),
 )
-_HEADINGS = frozenset({"name", "names", "class", "classes", "labels"})
-_NUMBER = re.compile(r"\d+(\.0+)?")
+_HEADINGS = {
+    "name": r"(class |label )?names?|class|classes|labels",
+    "value": r"(pixel |class |label )?(value|id|index)",
+    "red": "r|red",
+    "green": "g|green",
+    "blue": "b|blue",
+}
+_NUMBER = re.compile(r"\d{1,9}(\.0+)?|\d(\.\d+)?[eE]\+0\d")
 _HEX_COLOUR = re.compile(r"#[0-9a-fA-F]{6}")
 _NUMBERS_FIRST = re.compile(r"(?P<numbers>\d+(?:\s+\d+)*)[\s:=.]+(?P<name>\D.*)")
 _NUMBERS_LAST = re.compile(r"(?P<name>.*?[^\d\s:=])[\s:=]+(?P<numbers>\d+(?:\s+\d+)*|#[0-9a-fA-F]{6})")
@@ -114,17 +120,34 @@ def _from_table(file: Path) -> list[Entry]:
     if numbered := [n for n, cells in rows if len(cells) > 1 and any(map(_is_number, cells))]:
         above = [cells for n, cells in rows if n < numbered[0]]
         entries = [
-            _from_cells(cells, f"{file}, line {n}") for n, cells in rows if n >= numbered[0] and cells not in above
+            _from_cells(_in_order(cells, above), f"{file}, line {n}")
+            for n, cells in rows
+            if n >= numbered[0] and cells not in above and fold(cells[0]) != "total"
         ]
         if len({(entry.value is None, entry.colour is None) for entry in entries}) > 1:
             raise ThriftsegError(f"{file}: give every class a value, or every class a colour")
         return entries
+    if rows and any(_role(cell) == "value" for cell in rows[0][1]):
+        raise ThriftsegError(f"{file}: each row under the header should give a class's name and its value or colour")
     names = rows[0][1] if len(rows) == 1 else [", ".join(cells) for _, cells in rows]
-    has_heading = len(names) > 1 and bool(words(names[0])) and set(words(names[0])) <= _HEADINGS
+    has_heading = len(names) > 1 and _role(names[0]) == "name"
     entries = [Entry(clean_name(name)) for name in names[has_heading:]]
     if len(set(entries)) < len(entries):
         raise ThriftsegError(f"{file}: a class is listed twice, so the lines can't be counted as class numbers")
     return entries
+
+
+def _role(heading: str) -> str | None:
+    return next((role for role, pattern in _HEADINGS.items() if re.fullmatch(pattern, " ".join(words(heading)))), None)
+
+
+def _in_order(cells: list[str], headers: list[list[str]]) -> list[str]:
+    """Name, value, red, green, blue, if a header says which column is which. Other columns are dropped."""
+    for header in (header for header in headers if len(header) == len(cells)):
+        by_role = dict(zip(map(_role, header), cells, strict=True))
+        if {"name", "red", "green", "blue"} <= by_role.keys():
+            return [by_role[role] for role in _HEADINGS if role in by_role]
+    return cells
 
 
 def _unpacked(cell: str) -> list[str]:
@@ -157,7 +180,7 @@ def _from_cells(cells: list[str], where: str) -> Entry:
 
 
 def _entry(name: str, cells: list[str], where: str) -> Entry:
-    numbers = [int(float(cell[:12])) for cell in cells if not cell.startswith("#")]
+    numbers = [int(float(cell)) for cell in cells if not cell.startswith("#")]
     numbers += [channel for cell in cells if cell.startswith("#") for channel in bytes.fromhex(cell[1:])]
     if len(numbers) not in (1, 3, 4) or (len(numbers) > 1 and max(numbers[-3:]) > 255):
         raise ThriftsegError(f"{where}: {name} should have a value, a colour (three numbers up to 255), or both")

@@ -15,8 +15,9 @@ from thriftseg.data.sources.tree import Tree
 from thriftseg.errors import ThriftsegError
 
 _BY_PRODUCT_FOLDER = re.compile(r"segmentationobject.*|(segmentationclass)?visuali[sz]ations?")
-_BY_PRODUCT_FILE = re.compile(r".*_(gtfine_color|gtfine_instanceids|label_viz)")
+_BY_PRODUCT_FILE = re.compile(r".*_(gtfine_color|gtfine_instanceids|label_viz)|.*contact.sheet")
 _INNER_SUFFIXES = frozenset({"jpg", "jpeg", "png", "tif", "tiff", "bmp", "webp"})
+_ENDING = re.compile(r"[-_. ]+[^\W\d_]+\d?$")
 _MOST_COLOURS_IN_A_MASK = 32
 
 
@@ -109,23 +110,27 @@ def _without_mask_words(stem: str) -> tuple[str, ...]:
     return tuple(token for token in tokens(stem) if token not in MASK_WORDS and token not in _INNER_SUFFIXES)
 
 
-def _without_ending(stem: str) -> tuple[str, ...]:
+def _without_ending(stem: str) -> str:
     """For endings that we don't know, as in `frame7_L` or `21_manual1`."""
-    return core_name(re.sub(r"[-_. ]+[^\W\d_]+\d?$", "", stem))
+    return _ENDING.sub("", fold(stem))
 
 
-def _without_mask_ending(stem: str) -> str:
-    return re.sub(r"[-_. ]+[^\W\d_]+$", "", fold(stem))
+def _core_without_ending(stem: str) -> tuple[str, ...]:
+    return core_name(_without_ending(stem))
+
+
+def _ending(stem: str) -> str:
+    return fold(stem).removeprefix(_without_ending(stem))
 
 
 _Key = Callable[[str], Hashable]
 _NAME_KEYS: list[tuple[_Key, _Key]] = [
     (fold, fold),
-    (_without_mask_ending, fold),
+    (_without_ending, fold),
     (_without_mask_words, _without_mask_words),
     (core_name, core_name),
-    (_without_ending, core_name),
-    (_without_ending, _without_ending),
+    (_core_without_ending, core_name),
+    (_core_without_ending, _core_without_ending),
 ]
 """For a mask and for an image, from strict to loose."""
 
@@ -135,20 +140,23 @@ def pair(tree: Tree, images: list[Picture], masks: list[Picture]) -> tuple[dict[
     subjects = {image.folder.subject for image in images}
     paired: dict[Path, list[Path]] = defaultdict(list)
     problems = []
-    for rank, (mask_key, image_key) in enumerate(_NAME_KEYS):
+    # An ending that images have too is part of the name: `7_left` is no mask of `7_right`.
+    image_endings = {_ending(image.path.stem) for image in images}
+    for mask_key, image_key in _NAME_KEYS:
+        drops_ending = mask_key in (_without_ending, _core_without_ending)
         by_name, by_folder = defaultdict(list), defaultdict(list)
         for image in images if masks else ():
             if key := image_key(image.path.stem) or image.folder.subject:
                 by_name[key].append(image)
                 by_folder[key, image.folder.split, image.folder.subject].append(image)
-        taken, unmatched = set(paired), []
+        unmatched = []
         for mask in masks:
             key = mask_key(mask.path.stem) or mask.folder.subject
             fits = by_folder.get((key, mask.folder.split, mask.folder.subject))
             fits = fits or _in_other_folders(by_name.get(key, ()), mask, subjects)
             if len(fits) > 1:
                 fits = [image for image in fits if not tree.excludes(image.path)] or fits[:1]
-            if not fits or (rank >= len(_NAME_KEYS) - 2 and fits[0].path in taken):
+            if not fits or (drops_ending and _ending(mask.path.stem) in image_endings):
                 unmatched.append(mask)
             elif len(fits) == 1:
                 paired[fits[0].path].append(mask.path)

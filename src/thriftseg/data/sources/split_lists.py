@@ -142,4 +142,6 @@ def _table_lists(file: Path, rows: list[tuple[int, list[str]]], name_column: int
             raise ThriftsegError(f"{file}, line {line}: the split should be train, val or test, not {word}")
         if name and word:
             lists[SPLIT_WORDS[fold(word)]].entries.append([name])
+    if not any(one.entries for one in lists.values()):
+        raise ThriftsegError(f"{file}: gives no image a split")
     return list(lists.values())

@@ -2,7 +2,7 @@ PYTHON ?= python3
 STUDY ?= .
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: run test ui benchmark
+.PHONY: run test ui
 
 run: .venv/installed
 	cd $(STUDY) && dvc repro --quiet aggregate

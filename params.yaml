@@ -15,7 +15,7 @@ data:
   exclude: null           # globs of files to leave out
   skip_bad_files: null
   value_255: null         # in masks: auto, class or ignore
-  train_images: null      # a seeded subset of the labelled training images
+  train_images: null      # all, or the size of a seeded subset of the labelled training images
   scale: null             # train on crops at this share of the images' size, rather than on whole images
   pool_side: null         # unlabelled images are stored no larger than this
   overhead: null          # true adds vertical flips and quarter turns
@@ -82,5 +82,6 @@ finetune:
   short_side: null
   zoom: null
   loss: null              # jaccard, cross_entropy or both
+  label_smoothing: null
   encoder_rate: null
   imagenet_encoder_rate: null

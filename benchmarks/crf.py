@@ -13,16 +13,17 @@ from pydensecrf.densecrf import DenseCRF2D
 from pydensecrf.utils import unary_from_softmax
 
 import thriftseg
+from benchmarks.bench import DEVICE, Bench
 from thriftseg.crf import refine
 
-IMAGES = 10
-ROUNDS = 3
+IMAGES = 30
+ROUNDS = 1
 
 Case = tuple[np.ndarray, np.ndarray]
 
 
 def refine_ours(image: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    return refine(torch.from_numpy(image), torch.from_numpy(probabilities)).numpy()
+    return refine(torch.from_numpy(image), torch.from_numpy(probabilities).to(DEVICE)).cpu().numpy()
 
 
 def refine_peer(image: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
@@ -35,12 +36,12 @@ def refine_peer(image: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     return np.asarray(crf.inference(10)).reshape(probabilities.shape)
 
 
-def refine_speed(voc: Path, model: Path) -> dict[str, dict]:
+def refine_speed(bench: Bench) -> dict[str, dict]:
     """Seconds an image, the share of pixels with the same label, and the peak memory of a process that refines."""
-    segmenter = thriftseg.load(model)
+    segmenter = thriftseg.load(bench.model)
     cases = []
-    for name in (voc / "ImageSets/Segmentation/val.txt").read_text().split()[:IMAGES]:
-        image = np.array(Image.open(voc / "JPEGImages" / f"{name}.jpg").convert("RGB"))
+    for name in bench.listed("val")[:IMAGES]:
+        image = np.array(Image.open(bench.voc / "JPEGImages" / f"{name}.jpg").convert("RGB"))
         cases.append((image, segmenter.probabilities(image).float().cpu().contiguous().numpy()))
     return {"crf_refine/pydensecrf": _compare(cases)}
 

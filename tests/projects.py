@@ -4,8 +4,10 @@ import json
 import os
 import re
 import shutil
+import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import yaml
@@ -33,14 +35,14 @@ class Project:
         for name in ("dvc.yaml", "params.yaml", ".gitignore", ".dvcignore"):
             shutil.copy(template_root() / name, root)
         self.change(tiny_params("pretraining"))
-        self.set(f"data.source={self.images}", *assignments)
+        self.set(f"data.source={self.images}", "encoder=test_resnet", *assignments)
         self.run("git", "init", "-q")
         self.run("dvc", "init", "-q")
         shutil.copy(template_root() / ".dvc/config", root / ".dvc")
         self.commit()
 
-    def run(self, *command, succeeds=True):
-        done = subprocess.run(command, cwd=self.root, env=user_environment(), capture_output=True, text=True)
+    def run(self, *command, succeeds=True, **variables):
+        done = subprocess.run(command, cwd=self.root, env=user_environment(**variables), capture_output=True, text=True)
         assert (done.returncode == 0) == succeeds, done.stdout + done.stderr
         return done.stdout + done.stderr
 
@@ -61,6 +63,18 @@ class Project:
 
     def summary(self):
         return json.loads((self.root / "results/summary.json").read_bytes())
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        return taken.getsockname()[1]
+
+
+def wait_for(condition, pause=0.01):
+    deadline = time.monotonic() + 180
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(pause)
 
 
 def mlflow_runs(uri):

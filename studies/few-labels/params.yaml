@@ -15,7 +15,7 @@ data:
   exclude: null           # globs of files to leave out
   skip_bad_files: null
   value_255: null         # in masks: auto, class or ignore
-  train_images: null      # a seeded subset of the labelled training images
+  train_images: null      # all, or the size of a seeded subset of the labelled training images
   weak_labels: null       # scribbles or clicks (simulated), scribblesup (download), or a folder of sparse masks
   scale: null             # train on crops at this share of the images' size, rather than on whole images
   pool_side: null         # unlabelled images are stored no larger than this
@@ -40,6 +40,7 @@ finetune:
     short_side: null
     zoom: null
     loss: null
+    label_smoothing: null
     optimiser: null
     learning_rate: null
     encoder_rate: null
@@ -58,6 +59,7 @@ finetune:
     short_side: null
     zoom: null
     loss: null
+    label_smoothing: null
     optimiser: null
     learning_rate: null
     encoder_rate: null
@@ -77,6 +79,7 @@ finetune:
     short_side: null
     zoom: null
     loss: null
+    label_smoothing: null
     optimiser: null
     learning_rate: null
     encoder_rate: null
@@ -99,6 +102,7 @@ student:                  # learns from the best model's labels for the unlabell
   short_side: null
   zoom: null
   loss: null
+  label_smoothing: null
   optimiser: null
   learning_rate: null
   encoder_rate: null

@@ -15,7 +15,7 @@ data:
   exclude: null           # globs of files to leave out
   skip_bad_files: null
   value_255: null         # in masks: auto, class or ignore
-  train_images: null      # a seeded subset of the labelled training images
+  train_images: null      # all, or the size of a seeded subset of the labelled training images
   weak_labels: null       # scribbles or clicks (simulated), scribblesup (download), or a folder of sparse masks
   scale: null             # train on crops at this share of the images' size, rather than on whole images
   overhead: null          # true adds vertical flips and quarter turns
@@ -50,6 +50,7 @@ finetune:
   short_side: null
   zoom: null
   loss: null              # jaccard, cross_entropy or both
+  label_smoothing: null
   encoder_rate: null
   vgg:                    # what differs for the VGG16 encoders
     batch_size: null

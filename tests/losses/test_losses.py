@@ -17,8 +17,8 @@ from thriftseg.scores import class_iou, mean_iou, pixel_counts
 seeds = st.integers(0, 2**31)
 
 
-@given(seeds, st.integers(2, 9))
-def test_segmentation_losses_and_gradients_match_torch_and_toolbelt_on_the_labelled_pixels(seed, classes):
+@given(seeds, st.integers(2, 9), st.sampled_from([0, 0.1]))
+def test_segmentation_losses_and_gradients_match_torch_and_toolbelt_on_the_labelled_pixels(seed, classes, smoothing):
     torch.manual_seed(seed)
     logits = torch.randn(3, classes, 4, 5, requires_grad=True)
     labels = torch.randint(0, classes - 1, (3, 16, 20), dtype=torch.uint8)  # the last class is absent
@@ -26,8 +26,11 @@ def test_segmentation_losses_and_gradients_match_torch_and_toolbelt_on_the_label
     known = labels < classes
     pixels = F.interpolate(logits, (16, 20), mode="bilinear").permute(0, 2, 3, 1)[known]
     truth = labels[known].long()
-    expected = F.cross_entropy(pixels, truth), JaccardLoss("multiclass", smooth=1e-3)(pixels.T[None], truth[None])
-    for ours, theirs in zip(segmentation_losses(logits, labels), expected, strict=True):
+    expected = (
+        F.cross_entropy(pixels, truth, label_smoothing=smoothing),
+        JaccardLoss("multiclass", smooth=1e-3)(pixels.T[None], truth[None]),
+    )
+    for ours, theirs in zip(segmentation_losses(logits, labels, label_smoothing=smoothing), expected, strict=True):
         torch.testing.assert_close(ours, theirs)
         gradients = (torch.autograd.grad(loss, logits, retain_graph=True) for loss in (ours, theirs))
         torch.testing.assert_close(*gradients, atol=1e-6, rtol=1e-3)

@@ -1,5 +1,6 @@
 """One study, changed step by step: the tests run in order, and each starts where the last one ended."""
 
+import copy
 import re
 
 import numpy as np
@@ -91,13 +92,30 @@ def test_another_seed_trains_only_its_own_models(project):
     assert len(project.summary()["arms"]["cc"]["runs"]) == 2
 
 
-def test_temporary_and_queued_experiments_retrain_no_pretraining_and_land_in_the_same_store(project):
+def test_a_temporary_experiment_and_four_queued_at_once_land_in_one_new_store(project):
     project.set("finetune.seeds=[0]")
     project.commit()
+    (project.root / "mlflow.db").unlink()
+    for epochs in range(3, 7):
+        project.run("dvc", "exp", "run", "--queue", "-n", f"queued-{epochs}", "-S", f"finetune.epochs={epochs}")
+    project.run("dvc", "exp", "run", "--run-all", "--jobs", "4")
     project.run("dvc", "exp", "run", "--temp", "-n", "aside", "-S", "finetune.epochs=1")
-    project.run("dvc", "exp", "run", "--queue", "-n", "queued", "-S", "finetune.epochs=3")
-    project.run("dvc", "exp", "run", "--run-all")
-    for experiment in ("aside", "queued"):
-        names = {run.info.run_name for run in runs(project)[1] if run.data.tags.get("dvc.experiment") == experiment}
-        assert {name for name in names if "@" in name} == {"finetune@cc-0"}
-    assert "queued" in project.run("dvc", "exp", "show", "--md")
+    shown, tracked = project.run("dvc", "exp", "show", "--md"), runs(project)[1]
+    for experiment in ("aside", "queued-3", "queued-4", "queued-5", "queued-6"):
+        own = [run.info for run in tracked if run.data.tags.get("dvc.experiment") == experiment]
+        assert [(info.run_name, info.status) for info in own if "@" in info.run_name] == [("finetune@cc-0", "FINISHED")]
+        assert experiment in shown
+
+
+def test_push_and_pull_lose_no_training_not_even_a_deselected_arms(project, tmp_path):
+    project.run("dvc", "repro")
+    project.run("dvc", "remote", "add", "-d", "store", tmp_path / "remote")
+    project.commit()
+    project.run("dvc", "push", "--run-cache")
+    project.run("git", "clone", "-q", ".", tmp_path / "clone")
+    clone = copy.copy(project)
+    clone.root = tmp_path / "clone"
+    clone.run("dvc", "pull", "--run-cache")
+    clone.set("skip=[none, imagenet, barlow, orig]")
+    # The corrected mask has never been fine-tuned on from `has`, but its pre-training still holds.
+    assert {stage for stage in clone.worked("repro", "--pull") if "@" in stage} == {"finetune@has-0"}

@@ -125,7 +125,14 @@ def test_a_setting_changes_only_the_stages_that_read_it():
 
 OTHER_VALUES = {
     **{"profile": "quick", "source": "voc", "voc_protocol": "2012", "mirror": "x", "archives": "x", "exclude": ["x"]},
-    **{"group_by": "folder", "value_255": "class", "weak_labels": "clicks", "scale": 0.5, "skip": ["none"]},
+    **{
+        "train_images": 9,
+        "group_by": "folder",
+        "value_255": "class",
+        "weak_labels": "clicks",
+        "scale": 0.5,
+        "skip": ["none"],
+    },
     **{"corruption": "cc", "share": [0.1, 0.2], "shape": "superpixel", "placement": "detail", "zoom": [0.9, 1.1]},
     **{"optimiser": "lars", "precision": "fp32", "loss": "jaccard", "encoders": ["vgg16"], "supervision": ["pce"]},
     **{"network": "unet", "runs": "none", "model": "dinov2", "budgets": [10, 100], "sides": [3, 4], "cells": [3, 4]},

@@ -4,6 +4,7 @@ import json
 import math
 import shutil
 from collections.abc import Callable, Mapping
+from itertools import chain
 from pathlib import Path
 
 from thriftseg.console import byte_size, say
@@ -38,9 +39,9 @@ def pool_sizes(item: Surveyed, data: DataSettings) -> tuple[tuple[int, int], tup
     return (height, width), (min(height, longest), min(width, longest))
 
 
-def bytes_needed(labelled: list[Surveyed], pool: list[Surveyed], data: DataSettings) -> int:
-    return sum(4 * math.prod(labelled_size(item, data)) for item in labelled) + sum(
-        3 * math.prod(pool_sizes(item, data)[1]) for item in pool
+def bytes_needed(labelled: Parts, pool: Parts, data: DataSettings) -> int:
+    return sum(4 * math.prod(labelled_size(item, data)) for item in chain(*labelled.values())) + sum(
+        3 * math.prod(pool_sizes(item, data)[1]) for item in chain(*pool.values())
     )
 
 
@@ -65,8 +66,7 @@ class Packer:
         label_set.write(self._folder / "masks" / LABEL_SET_FILE, indent=None)
 
     def _require_room(self, labelled: Parts, pool: Parts) -> None:
-        everything = ([item for split in SPLITS for item in part[split]] for part in (labelled, pool))
-        needed = bytes_needed(*everything, self._data)  # type: ignore[call-arg]
+        needed = bytes_needed(labelled, pool, self._data)
         say(f"The decoded images take {byte_size(needed)} in {self._folder}")
         self._folder.mkdir(parents=True, exist_ok=True)
         room = shutil.disk_usage(self._folder).free + sum(file.stat().st_size for file in self._folder.rglob("*.bin"))

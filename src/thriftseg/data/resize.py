@@ -11,12 +11,12 @@ def resize_image(image: Pixels, height: int, width: int) -> Pixels:
     if image.shape[:2] == (height, width):
         return image
     interpolation = cv2.INTER_AREA if height < image.shape[0] else cv2.INTER_LINEAR
-    return np.asarray(cv2.resize(image, (width, height), interpolation=interpolation))
+    return np.asarray(cv2.resize(image, (width, height), interpolation=interpolation), np.uint8)
 
 
 def resize_labels(mask: Pixels, height: int, width: int) -> Pixels:
     """Nearest neighbour, except that the strokes and dots of a sparse mask survive any shrinking."""
-    resized = np.asarray(cv2.resize(mask, (width, height), interpolation=cv2.INTER_NEAREST_EXACT))
+    resized = np.asarray(cv2.resize(mask, (width, height), interpolation=cv2.INTER_NEAREST_EXACT), np.uint8)
     if height >= mask.shape[0] and width >= mask.shape[1]:
         return resized
     labelled = mask != VOID

@@ -20,40 +20,46 @@ KEPT_UNUSED_SECONDS = 7 * 24 * 3600
 
 
 class CachedFoundation(Network):
-    """Predicts as `network` does, whose encoder must no longer change. `identity` stands for its weights and code."""
+    """Predicts as `network` does, whose encoder must no longer change."""
 
-    def __init__(self, network: Foundation, folder: Path, identity: str) -> None:
+    def __init__(self, network: Foundation, folder: Path, device: torch.device) -> None:
         super().__init__()
         self.network, self.size_multiple, self.tile_side = network, network.size_multiple, network.tile_side
-        self._folder, self._identity = folder, identity
+        self._folder = folder
+        # What the encoder makes of one small image stands for its weights, its code and its arithmetic.
+        probe = torch.randn(
+            3, 3 * self.size_multiple, 4 * self.size_multiple, generator=torch.Generator().manual_seed(0)
+        )
+        self._identity = hashlib.sha256(self._compute(probe.to(device)).data)
         for file in folder.iterdir():
             with suppress(FileNotFoundError):
                 if time.time() - file.stat().st_mtime > KEPT_UNUSED_SECONDS:
                     file.unlink()
 
     def coarse(self, images: Tensor) -> Tensor:
-        features = torch.from_numpy(np.stack([read_features(self.features_file(image)) for image in images]))
+        features = torch.from_numpy(np.stack([self.features(image) for image in images]))
         return self.network.decode(features.to(images.device).permute(0, 3, 1, 2), images)
 
-    def features_file(self, image: Tensor) -> Path:
-        """Of one normalised (3, H, W) image; alone, since a batch's size can change the last bits."""
-        dtype = autocast_dtype(image.device)
-        key = hashlib.sha256(repr((self._identity, image.shape, image.device.type, dtype)).encode())
+    def features(self, image: Tensor) -> NDArray[np.float16]:
+        """(h, w, channels) of one normalised (3, H, W) image; alone, since a batch's size can change the last bits."""
+        key = self._identity.copy()
+        key.update(repr(image.shape).encode())
         key.update(image.permute(1, 2, 0).contiguous().cpu().numpy().data)
         file = self._folder / f"{key.hexdigest()}.npy"
         if file.exists():
             file.touch()
-            return file
-        with torch.no_grad(), torch.autocast(image.device.type, dtype, enabled=dtype is not None):
-            features = self.network.features(image[None].contiguous(memory_format=torch.channels_last))[0]
+            return np.load(file)
+        features = self._compute(image)
         with tempfile.NamedTemporaryFile(dir=self._folder, delete=False) as partial:  # others may write it too
-            np.save(partial, features.permute(1, 2, 0).half().contiguous().cpu().numpy())
+            np.save(partial, features)
             partial.flush()
             os.fsync(partial.fileno())
         Path(partial.name).replace(file)
-        return file
+        return features
 
-
-def read_features(file: Path) -> NDArray[np.float16]:
-    """(h, w, channels), mapped rather than read."""
-    return np.load(file, mmap_mode="r")
+    @torch.no_grad()
+    def _compute(self, image: Tensor) -> NDArray[np.float16]:
+        dtype = autocast_dtype(image.device)
+        with torch.autocast(image.device.type, dtype, enabled=dtype is not None):
+            features = self.network.features(image[None].contiguous(memory_format=torch.channels_last))[0]
+        return features.permute(1, 2, 0).half().contiguous().cpu().numpy()

@@ -57,7 +57,7 @@ def run(plan: SplitPlan, job: Job) -> None:
 
 
 def _training_subset(train: list[Surveyed], data: DataSettings) -> list[Surveyed]:
-    if data.train_images is None:
+    if data.train_images == "all":
         return train
     if data.train_images > len(train):
         raise ThriftsegError(f"params.yaml: data.train_images is {data.train_images}, but there are only {len(train)}")

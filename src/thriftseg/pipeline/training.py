@@ -34,7 +34,8 @@ def trained(
         trainer = Trainer(task, plan.recipe, plan.seed, ranks)
         job.journal.tags({"device": describe(ranks.device), "ranks": ranks.count})
         history = trainer.fit(job.stage, job.journal, checkpoints)
-        job.journal.metrics({"best_step": history.best_step, "training_seconds": trainer.position.seconds})
+        job.journal.metrics({"best_step": history.best_step})
+        job.journal.tags({"training_seconds": round(trainer.position.seconds)})
         if ranks.is_first:
             history.write(plan.out / HISTORY_FILE, indent=None)
         yield task, trainer

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
 
 from thriftseg.records import Record
 
@@ -31,7 +31,7 @@ class DataSettings(Record):
     exclude: Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)] = []
     skip_bad_files: bool = False
     value_255: Literal["auto", "class", "ignore"] = "auto"
-    train_images: int | None = Field(default=None, ge=1)
+    train_images: PositiveInt | Literal["all"] = "all"
     weak_labels: str | None = None
     """`scribbles` or `clicks` (simulated from the masks), `scribblesup` (download), or a folder."""
     scale: float | None = Field(default=None, gt=0, le=4)

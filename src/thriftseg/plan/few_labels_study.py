@@ -24,7 +24,7 @@ class Arm(Segmentation):
 class Dinov2(Arm):
     encoder: EncoderName = Field(pattern=r"^vit_\w+_dinov2(\.\w+)?$")
     frozen: bool
-    views: int = Field(default=1, ge=1, le=8)
+    views: int = Field(default=2, ge=1, le=8)
     """Mirrored and, for overhead images, turned copies of each image whose features are cached."""
 
 
@@ -55,7 +55,7 @@ ADAMW = {"optimiser": "adamw", "weight_decay": 0.05, "loss": "both", "batch_size
 FROZEN = {
     **ADAMW,
     **{"runs": "all", "encoder": "vit_small_patch14_dinov2", "frozen": True, "size": 168, "short_side": 336},
-    **{"steps": 1000, "learning_rate": 4e-3, "encoder_rate": 5e-6, "warmup": 0.02},
+    **{"steps": 800, "learning_rate": 4e-3, "encoder_rate": 5e-6, "warmup": 0.02, "label_smoothing": 0.1},
 }
 UNET = {**ADAMW, "learning_rate": 2e-3, "encoder_rate": 1e-4, "zoom": [0.67, 1.5]}
 UNFROZEN = {

@@ -16,7 +16,7 @@ from thriftseg.plan.recipes import (
     Teaching,
 )
 from thriftseg.records import Record
-from thriftseg.workspace import NORMALISATION, PACKS, TAUGHT
+from thriftseg.workspace import NORMALISATION, PACKS, RECEIPT, TAUGHT
 
 DEFAULT_ZOOM = (0.75, 1.33)
 
@@ -29,7 +29,7 @@ class StagePlan(Record):
     """A hash of the modules that the stage uses."""
 
     def inputs(self) -> list[Path]:
-        """The generated files and folders that a training reads; dvc.yaml lists the same."""
+        """The generated files and folders that identify this run of the stage. dvc.yaml lists them too."""
         return []
 
 
@@ -52,9 +52,15 @@ class SplitPlan(StagePlan):
     data: DataSettings
     needs_pool: bool
 
+    def inputs(self) -> list[Path]:
+        return [RECEIPT]
+
 
 class NormalizePlan(StagePlan):
     kind = "normalize"
+
+    def inputs(self) -> list[Path]:
+        return [PACKS / "pool", PACKS / "images"]
 
 
 class WeightsPlan(StagePlan):
@@ -123,6 +129,9 @@ class TeachPlan(StagePlan):
     seed: int
     scale: float | None
 
+    def inputs(self) -> list[Path]:
+        return [PACKS / "pool", *(run / "scores" for run in self.candidates)]
+
 
 class AggregatePlan(StagePlan):
     kind = "aggregate"
@@ -132,6 +141,9 @@ class AggregatePlan(StagePlan):
     baseline: str | None
     deselected: list[str]
     settings: dict[str, object]
+
+    def inputs(self) -> list[Path]:
+        return [run / "scores" for run in self.runs]
 
 
 class Context(Record):

@@ -111,13 +111,13 @@ def _start_dvc(folder: Path) -> None:
 
 
 def _summary(study: Study, splits: Splits, classes: int) -> str:
-    labelled, pool = ([item for split in SPLITS for item in part[split]] for part in (splits.labelled, splits.pool))
+    unlabelled = sum(map(len, splits.pool.values()))
     counts = " / ".join(f"{len(splits.labelled[split]):,}" for split in SPLITS)
     scale = f"crops at {study.data.scale:g} of the images' size" if study.data.scale else "whole images"
-    packs = bytes_needed(labelled, pool if study.needs_pool() else [], study.data)
+    packs = bytes_needed(splits.labelled, splits.pool if study.needs_pool() else {}, study.data)
     seconds, weights = estimate_seconds(study, splits, classes)
     return (
-        f"{classes} classes; {counts} labelled images in train / val / test, and {len(pool):,} unlabelled.\n"
+        f"{classes} classes; {counts} labelled images in train / val / test, and {unlabelled:,} unlabelled.\n"
         f"The {study.study} study, profile {study.profile}, will train on {scale}.\n"
         f"It needs about {byte_size(packs + weights)} of disk and {duration(seconds)} on this machine."
     )

@@ -25,7 +25,7 @@ def suited_settings(study: Study, found: Survey, splits: Splits) -> dict[str, An
     chosen: dict[str, Any] = {"data": {"scale": scale if scale * short_side > LARGEST_WHOLE_SIDE else None}}
     labelled = len(splits.labelled["train"])
     if isinstance(study, ScribblesStudy):  # the published subset and scribbles are VOC's
-        chosen["data"] |= {"weak_labels": "scribbles", "train_images": labelled if study.data.train_images else None}
+        chosen["data"] |= {"weak_labels": "scribbles", "train_images": "all"}
     if isinstance(study, PretrainingStudy | ScribblesStudy):
         chosen["finetune"] = _same_steps(study.finetune, PROFILE_LABELLED[study.profile], labelled)
     if isinstance(study, PretrainingStudy):

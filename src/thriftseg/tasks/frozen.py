@@ -3,13 +3,12 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import pairwise, product
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from thriftseg import workspace
@@ -17,25 +16,24 @@ from thriftseg.console import Progress
 from thriftseg.data.catalog import Pixels
 from thriftseg.data.resize import resize_image, resize_labels
 from thriftseg.data.samples import Key, Samples
-from thriftseg.files import file_hash, text_hash
 from thriftseg.hardware import default_device
 from thriftseg.inference.segmenter import Segmenter
-from thriftseg.models.card import WEIGHTS_FILE, ModelCard
-from thriftseg.models.feature_cache import CachedFoundation, read_features
+from thriftseg.models.card import ModelCard
+from thriftseg.models.feature_cache import CachedFoundation
 from thriftseg.models.foundation import Foundation
 from thriftseg.models.foundation_upsampling import CELLS
 from thriftseg.models.network import Network
-from thriftseg.plan.code import code_hash
 from thriftseg.plan.stages import FinetunePlan
 from thriftseg.tasks.segmentation import SegmentationTask
 from thriftseg.tasks.task import Batch, unit_images
 
-_mapped_features = lru_cache(maxsize=512)(read_features)  # each holds a file descriptor
+MIRRORED_ZOOM = 2 / 3
+"""Mirrored views are smaller too: they add variety at under half the cost."""
 
 
 @dataclass(frozen=True)
 class _View:
-    features: Path
+    features: NDArray[np.float16]
     image: Pixels
     mask: Pixels
     """Both have a pixel for each of the decoder's cells."""
@@ -53,7 +51,7 @@ class _Windows:
 
     def __getitem__(self, key: Key) -> dict[str, Any]:
         view = self.views[key[0]]
-        features = _mapped_features(view.features)
+        features = view.features
         top, left = np.random.default_rng(key[1]).integers(np.array(features.shape[:2]) - self.patches + 1)
         cells = tuple(slice(start * CELLS, (start + self.patches) * CELLS) for start in (top, left))
         window = features[top : top + self.patches, left : left + self.patches]
@@ -67,9 +65,8 @@ class FrozenTask(SegmentationTask):
         super().__init__(plan, card, network, train, val)
         self.validation_samples, self.validation_batch_size, self.whole_images = val, 1, True
         self.network.encoder.requires_grad_(False)
-        self.to(default_device())
-        identity = text_hash(file_hash(plan.start / WEIGHTS_FILE), code_hash(Foundation.__module__))
-        cached = CachedFoundation(self.network, workspace.state_folder("features"), identity)
+        self.to(default_device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
+        cached = CachedFoundation(self.network, workspace.state_folder("features"), default_device())
         self._segmenter = Segmenter(card, cached, default_device())
         views: list[_View] = []
         with Progress("Computing features", len(train)) as progress:
@@ -92,14 +89,15 @@ class FrozenTask(SegmentationTask):
         patch = cached.size_multiple
         for turn in range(self.plan.frozen_views or 1):
             pixels, labels = (_turned(array, turn, self.plan.overhead) for array in (image, mask))
-            rows, columns = (side // patch for side in self._segmenter.working_size(*labels.shape))
+            zoom = MIRRORED_ZOOM if turn % 2 else 1
+            rows, columns = (math.ceil(zoom * (side // patch)) for side in self._segmenter.working_size(*labels.shape))
             scaled = resize_image(pixels, rows * patch, columns * patch)
             small = resize_image(scaled, rows * CELLS, columns * CELLS)
             labels = resize_labels(labels, rows * CELLS, columns * CELLS)
             for spans in _tiles(rows, columns, cached.tile_side // patch):
                 large, cells = (tuple(slice(a * unit, b * unit) for a, b in spans) for unit in (patch, CELLS))
                 tile = self.normalised(unit_images(torch.tensor(scaled[large], device=self.mean.device)[None]))
-                yield _View(cached.features_file(tile[0]), small[cells], labels[cells])
+                yield _View(cached.features(tile[0]), small[cells], labels[cells])
 
 
 def _turned(array: Pixels, turn: int, overhead: bool) -> Pixels:

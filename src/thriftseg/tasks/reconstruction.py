@@ -10,7 +10,7 @@ from thriftseg.data.samples import CentreCrops, Crops, Samples
 from thriftseg.losses.ms_ssim import ms_ssim
 from thriftseg.losses.reduction import Total, batch_mean, full_precision, whole_batch
 from thriftseg.models.card import Architecture, Normalisation
-from thriftseg.models.network import resize
+from thriftseg.models.network import Network, resize
 from thriftseg.models.networks import build_network
 from thriftseg.plan.recipes import Reconstruction
 from thriftseg.plan.stages import PretrainPlan
@@ -21,6 +21,7 @@ from thriftseg.tasks.task import Batch, Step, picture_grid, unit_images, weighte
 
 class ReconstructionTask(PretrainingTask):
     parts = ("encoder", "decoder")
+    network: Network
 
     def __init__(self, plan: PretrainPlan, normalisation: Normalisation, colours: Normalisation) -> None:
         super().__init__(normalisation)

@@ -57,13 +57,15 @@ class SegmentationTask(Task):
 
     def forward(self, batch: Batch, step: Step) -> dict[str, Tensor]:
         logits = self.logits(batch)
-        cross_entropy, jaccard = segmentation_losses(logits, batch["mask"], step.total)
+        cross_entropy, jaccard = segmentation_losses(
+            logits, batch["mask"], step.total, self.plan.recipe.label_smoothing
+        )
         weights = LOSS_WEIGHTS[self.plan.recipe.loss]
         losses = {"loss": weights[0] * cross_entropy + weights[1] * jaccard}
         if all(weights) or self.plan.crf_loss:
             losses["cross_entropy"] = cross_entropy
         if self.plan.crf_loss and step.progress >= self.plan.crf_loss.start:
-            losses["crf"] = _crf_loss(self.plan.crf_loss, batch, logits, step)
+            losses["crf"] = crf_loss(self.plan.crf_loss, batch, logits, step)
             losses["loss"] = losses["loss"] + self.plan.crf_loss.weight * losses["crf"]
         return losses
 
@@ -82,13 +84,13 @@ class SegmentationTask(Task):
 
     def _predict(self, batch: Batch) -> Pixels:
         if self.whole_images:
-            (prediction,) = self.segmenter().predict_many([(batch["image"][0].cpu().numpy(), batch["mask"].shape[1:])])
-            return prediction
+            _, height, width = batch["mask"].shape
+            return next(self.segmenter().predict_many([(batch["image"][0].cpu().numpy(), (height, width))]))
         logits = self.network(self.normalised(unit_images(batch["image"])))
         return logits.max(1).indices.byte().cpu().numpy()
 
 
-def _crf_loss(settings: CrfLoss, batch: Batch, logits: Tensor, step: Step) -> Tensor:
+def crf_loss(settings: CrfLoss, batch: Batch, logits: Tensor, step: Step) -> Tensor:
     images = batch["image"].permute(0, 3, 1, 2)
     side = images.shape[-1]
     grid = max(logits.shape[-1], round(side / CRF_STRIDE))

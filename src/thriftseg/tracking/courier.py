@@ -13,18 +13,22 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from thriftseg.console import say
-from thriftseg.tracking.journal import EVENTS_FILE, journals_folder, writer_lock
+from thriftseg.tracking.journal import EVENTS_FILE, FILES_FOLDER, journals_folder, writer_lock
 from thriftseg.tracking.store import public_uri
 
 SECONDS_BETWEEN_DELIVERIES = 3
 ABANDONED_AFTER_SECONDS = 30 * 24 * 3600
 
 
-def deliver_journal(folder: Path, *, wait: bool) -> None:
-    """Ends the run if its stage is gone, and deletes the journal of a finished one."""
+def deliver_journal(folder: Path, *, own: bool) -> None:
+    """Ends the run if its stage is gone.
+
+    A finished journal is deleted by the next stage's courier, not its own: DVC may yet be killed before it has recorded
+    the stage, whose rerun should then land in the same run.
+    """
     from thriftseg.tracking.delivery import Delivery  # imports MLflow, which must be configured first
 
-    with suppress(Timeout), FileLock(folder.with_suffix(".courier"), blocking=wait):
+    with suppress(Timeout), FileLock(folder.with_suffix(".courier"), blocking=own):
         if not (folder / EVENTS_FILE).exists():
             return
         delivery = Delivery(folder)
@@ -34,7 +38,9 @@ def deliver_journal(folder: Path, *, wait: bool) -> None:
             if delivery.status == "RUNNING":
                 delivery.end("KILLED")
             idle = time.time() - (folder / EVENTS_FILE).stat().st_mtime
-            if delivery.status == "FINISHED" or idle > ABANDONED_AFTER_SECONDS:
+            if delivery.status == "FINISHED" and own:
+                shutil.rmtree(folder / FILES_FOLDER, ignore_errors=True)
+            elif delivery.status == "FINISHED" or idle > ABANDONED_AFTER_SECONDS:
                 (folder / EVENTS_FILE).unlink()
                 shutil.rmtree(folder)
 
@@ -51,7 +57,7 @@ def deliver_all(own: Path | None = None) -> bool:
     delivered = True
     for folder in sorted(filter(Path.is_dir, journals_folder().iterdir()), key=_age):
         try:
-            deliver_journal(folder, wait=folder == own)
+            deliver_journal(folder, own=folder == own)
         except Exception as error:  # every store and transport has its own exceptions
             delivered = False
             _warn_once(getattr(error, "error_code", None) or type(error).__name__)

@@ -12,7 +12,7 @@ from mlflow.entities import Metric, Param, RunTag, ViewType
 from thriftseg import workspace
 from thriftseg.files import replacing, text_hash
 from thriftseg.records import Record
-from thriftseg.tracking.journal import read_events
+from thriftseg.tracking.journal import EVENTS_FILE, read_events
 from thriftseg.tracking.store import artifact_root, tracking_uri
 
 MAX_KEY_LENGTH = 200
@@ -52,7 +52,8 @@ class Delivery:
         self._folder, self._file = folder, folder / "receipt.json"
         blank = Receipt(store=text_hash(tracking_uri()))
         kept = Receipt.read(self._file) if self._file.exists() else blank
-        self._receipt = kept if kept.store == blank.store else blank
+        is_complete = kept.status == "FINISHED" and kept.offset == (folder / EVENTS_FILE).stat().st_size
+        self._receipt = kept if kept.store == blank.store or is_complete else blank
 
     @property
     def status(self) -> str:
@@ -64,7 +65,7 @@ class Delivery:
         for event in events:
             if event["kind"] == "metrics":
                 points += [Metric(metric_key(k), v, event["time"], event["step"]) for k, v in event["values"].items()]
-            else:
+            elif "file" not in event or (self._folder / event["file"]).exists():  # else an earlier store has it
                 self._log(points)
                 points = []
                 getattr(self, f"_on_{event['kind']}")(event)

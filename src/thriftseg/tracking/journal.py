@@ -44,6 +44,11 @@ def read_events(folder: Path, start: int = 0) -> tuple[list[dict[str, Any]], int
     return [json.loads(line) for line in whole.splitlines()], start + len(whole)
 
 
+def _point(name: str, value: float, step: int) -> tuple[str, float, int]:
+    """A curve has one point a step. A final figure, at step 0, is recorded again if it has changed."""
+    return name, 0 if step else value, step
+
+
 class Journal:
     """Records nothing. Ranks other than the first get this one."""
 
@@ -68,7 +73,8 @@ class FileJournal(Journal):
         events, end = read_events(folder)
         os.truncate(folder / EVENTS_FILE, end)  # a kill may have torn the last line
         # A resumed training repeats the steps since its checkpoint.
-        self._recorded = {(name, e["step"]) for e in events if e["kind"] == "metrics" for name in e["values"]}
+        points = (event for event in events if event["kind"] == "metrics")
+        self._recorded = {_point(name, value, e["step"]) for e in points for name, value in e["values"].items()}
         self.identity = events[0]["identity"] if events else uuid.uuid4().hex
 
     def append(self, kind: str, **content: object) -> None:
@@ -76,7 +82,7 @@ class FileJournal(Journal):
             file.write(json.dumps({"kind": kind, "time": round(time.time() * 1000), **content}) + "\n")
 
     def metrics(self, values: dict[str, float], step: int = 0) -> None:
-        if new := {name: value for name, value in values.items() if (name, step) not in self._recorded}:
+        if new := {name: value for name, value in values.items() if _point(name, value, step) not in self._recorded}:
             self.append("metrics", values=new, step=step)
 
     def tags(self, values: Mapping[str, object]) -> None:

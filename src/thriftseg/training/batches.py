@@ -60,7 +60,7 @@ class Loader:
         self._device = ranks.device
         self._loader: DataLoader = DataLoader(
             samples,  # type: ignore[arg-type]
-            batch_sampler=keys,  # type: ignore[arg-type]
+            batch_sampler=keys,
             collate_fn=collate,
             num_workers=workers,
             persistent_workers=workers > 0,

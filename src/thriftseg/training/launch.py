@@ -47,7 +47,9 @@ def launch(ranks: int, arguments: list[str]) -> int:
                 "GLOO_SOCKET_IFNAME": loopback,
                 "NCCL_SOCKET_IFNAME": loopback,
             }
-        command = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}", *meeting, *arguments]
+        on_each_node = shlex.split(os.environ.get("THRIFTSEG_NODE_LAUNCHER", ""))
+        command = [*on_each_node, sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
+        command += [*meeting, *arguments]
         torchrun = subprocess.Popen(command, env=environment | dict(os.environ), preexec_fn=die_with_parent)
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches torchrun by itself
         signal.signal(signal.SIGTERM, lambda *_: torchrun.terminate())

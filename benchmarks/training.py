@@ -1,0 +1,139 @@
+"""The pre-training study's three kinds of training, against their peers. Each first checks that both sides agree."""
+
+import math
+from functools import partial
+
+import segmentation_models_pytorch as smp
+import torch
+from PIL import Image
+from torch import nn
+from torch.utils.flop_counter import FlopCounterMode
+
+from benchmarks import peers
+from benchmarks.bench import DEVICE, ON_GPU, Bench, autocast, compared, in_turn, matrix_product_rate, our_speed, task_of
+from thriftseg.labels import VOID
+from thriftseg.losses.barlow import barlow_terms
+from thriftseg.models.card import Architecture
+from thriftseg.models.networks import build_network
+from thriftseg.tasks.task import Step, unit_images
+from thriftseg.training.batches import collate
+
+UNET = Architecture(network="unet", encoder="resnet34")
+CLASSES = 21
+
+
+def finetune(bench: Bench) -> dict[str, dict]:
+    plan = bench.plan("finetune@none-0")
+    smp_loss = smp.losses.JaccardLoss("multiclass", smooth=1e-3, ignore_index=VOID)
+    task, batch = _task_and_batch(plan)
+    images, masks = task.normalised(unit_images(batch["image"])), batch["mask"].long()
+    ours = task(batch, Step())["loss"]
+    _require_same(ours, peers.toolbelt_jaccard(task.network, images, masks))
+    _require_same(ours, smp_loss(task.network(images).contiguous(), masks))
+
+    files, size = peers.Files(bench.photos(), peers.WithMask()), plan.recipe.batch_size
+    speeds = in_turn(
+        ours=lambda: our_speed(plan),
+        plain=lambda: peers.speed(build_network(UNET, CLASSES), peers.toolbelt_jaccard, files, size),
+        smp=lambda: peers.speed(
+            smp.Unet("resnet34", encoder_weights=None, classes=CLASSES),
+            lambda model, images, masks: smp_loss(model(images).contiguous(), masks),
+            files,
+            size,
+            tuned=True,
+        ),
+    )
+    cost = _cost(plan, speeds["ours"], 18 * 500 * 1358)
+    return {
+        "finetune/plain": compared(speeds["ours"], speeds["plain"], **cost),
+        "finetune/smp": compared(speeds["ours"], speeds["smp"], note="smp's decoder is heavier than ours"),
+    }
+
+
+def reconstruction(bench: Bench) -> dict[str, dict]:
+    plans = {name: bench.plan(f"pretrain@{name}") for name in ("orig", "cc", "has")}
+    task, batch = _task_and_batch(plans["cc"])
+    truth = unit_images(batch["image"])
+    inputs = (task.normalised(images) for images in (task.corrupt(truth, batch["seed"])[0], truth))
+    colours = (moment.flatten().tolist() for moment in (task.mean, task.std))
+    _require_same(task(batch, Step())["loss"], peers.l1_and_ms_ssim(task.network, *inputs, *colours))
+
+    files, size = peers.Files(bench.photos(), peers.WithCutouts()), plans["cc"].recipe.batch_size
+    speeds = in_turn(
+        **{name: partial(our_speed, plan) for name, plan in plans.items()},
+        plain=lambda: peers.speed(build_network(UNET, 3), peers.l1_and_ms_ssim, files, size),
+    )
+    plain = speeds.pop("plain")
+    spread = max(speeds.values()) / min(speeds.values()) - 1
+    cost = _cost(plans["cc"], speeds["cc"], 3 * 1000 * 21243)
+    return {"reconstruction/plain": compared(speeds["cc"], plain, **speeds, spread=spread, **cost)}
+
+
+def barlow(bench: Bench) -> dict[str, dict]:
+    """lightly's example: its transform, head and loss, SGD and fp32; here with our encoder and sizes."""
+    import torchvision
+    from lightly.loss import BarlowTwinsLoss
+    from lightly.models.modules import BarlowTwinsProjectionHead
+    from lightly.transforms.byol_transform import BYOLTransform
+
+    plan, criterion = bench.plan("pretrain@barlow"), BarlowTwinsLoss()
+    first, second = torch.randn(2, 256, 64, generator=torch.Generator().manual_seed(0))
+    invariance, redundancy = barlow_terms(first, first + second)
+    _require_same(invariance + plan.recipe.redundancy_weight * redundancy, criterion(first, first + second))
+
+    def lightly_speed() -> float:
+        backbone = list(torchvision.models.resnet34().children())[:-1]
+        model = nn.Sequential(*backbone, nn.Flatten(), BarlowTwinsProjectionHead(512, 4096, 4096))
+        files = peers.Files(bench.photos(), partial(_two_views, BYOLTransform()))
+        optimiser = torch.optim.SGD(model.parameters(), lr=0.06)
+        return peers.speed(model, lambda net, a, b: criterion(net(a), net(b)), files, plan.recipe.batch_size, optimiser)
+
+    speeds = in_turn(ours=lambda: our_speed(plan), lightly=lightly_speed)
+    return {"barlow/lightly": compared(*speeds.values(), **_cost(plan, speeds["ours"], 1000 * 21243))}
+
+
+def _two_views(transform, file):
+    return transform(Image.open(file).convert("RGB"))
+
+
+def _task_and_batch(plan, size: int = 2):
+    task = task_of(plan).eval()
+    return task, collate([task.training_samples[number, number] for number in range(size)])
+
+
+def _require_same(ours: torch.Tensor, peer: torch.Tensor) -> None:
+    if not math.isclose(ours.item(), peer.item(), rel_tol=0.01):
+        raise AssertionError(f"the two sides compute different losses: {ours.item()} and {peer.item()}")
+
+
+def _cost(plan, images_per_second: float, images_in_study: int) -> dict[str, float]:
+    """The share of the matrix-product rate, the memory at the published batch size, and the study's hours."""
+    (flop, small), (more_flop, large) = (_one_step(plan, size) for size in (2, 4))
+    published_batch = plan.recipe.batch_size * (1 if ON_GPU else 8)
+    figures = {
+        "share_of_matmul_rate": (more_flop - flop) / 2 * images_per_second / matrix_product_rate(),
+        "projected_peak_gb": (small + (large - small) / 2 * (published_batch - 2)) / 1e9,
+        "study_hours": images_in_study / images_per_second / 3600,
+    }
+    if ON_GPU:
+        torch.cuda.reset_peak_memory_stats()
+        our_speed(plan)
+        figures["peak_gb"] = torch.cuda.max_memory_allocated() / 1e9
+    return figures
+
+
+def _one_step(plan, size: int) -> tuple[int, int]:
+    """FLOP, and the bytes of the weights, gradients, optimiser state, best checkpoint and what backward keeps."""
+    task, batch = _task_and_batch(plan, size)
+    task.to(DEVICE, memory_format=torch.channels_last).train()
+    kept = {}
+
+    def keep(tensor):
+        kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+        return tensor
+
+    with FlopCounterMode(display=False) as counter:
+        with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor), autocast():
+            loss = task({name: tensor.to(DEVICE) for name, tensor in batch.items()}, Step())["loss"]
+        loss.backward()
+    return counter.get_total_flops(), sum(kept.values()) + 5 * sum(weight.nbytes for weight in task.parameters())

@@ -1,0 +1,97 @@
+import json
+import subprocess
+import sys
+import zipfile
+
+import numpy as np
+import pytest
+import yaml
+from PIL import Image
+from typer.testing import CliRunner
+
+from tests.projects import user_environment
+from thriftseg.cli import app
+from thriftseg.errors import ThriftsegError
+from thriftseg.plan.params import STUDIES, read_params
+from thriftseg.project.create import create_project
+from thriftseg.template import study_folder, template_root
+
+TINY_UNET = [
+    "finetune.seeds=[0]",
+    "finetune.budgets=[100]",
+    "finetune.dinov2.runs=none",
+    *(f"finetune.unet.{setting}" for setting in ("encoder=resnet18", "steps=2", "size=32", "short_side=32")),
+]
+
+
+def field_photos(folder, count=12, side=48):
+    """With lines 3 px wide."""
+    random = np.random.default_rng(0)
+    folder.mkdir()
+    for number in range(count):
+        image = random.integers(0, 256, (16, 16, 3), np.uint8).repeat(side // 16, 0).repeat(side // 16, 1)
+        mask = np.zeros((side, side), np.uint8)
+        mask[np.arange(side) % 16 < 3] = 1
+        Image.fromarray(image).save(folder / f"plot {number}.jpg")
+        Image.fromarray(mask).save(folder / f"plot {number}_mask.png")
+    return folder
+
+
+@pytest.fixture
+def photos(tmp_path):
+    return field_photos(tmp_path / "my $(photos)")
+
+
+@pytest.mark.parametrize("study", STUDIES)
+def test_init_copies_a_study_and_states_disk_and_time(tmp_path, photos, study, capsys):
+    create_project(tmp_path / "study", photos, study, [])
+    settings = read_params(tmp_path / "study/params.yaml")
+    assert (settings.study, settings.data.source, settings.data.scale) == (study, str(photos), None)
+    assert "# The " in (tmp_path / "study/params.yaml").read_text()
+    ours, shipped = (
+        yaml.safe_load((root / "dvc.yaml").read_bytes()) for root in (tmp_path / "study", study_folder(study))
+    )
+    assert ours == shipped | {"vars": [{"scripts": "stages"}]}
+    assert " of disk and " in capsys.readouterr().err
+
+
+def test_fine_detail_in_large_photos_gets_crops_at_a_scale_that_keeps_it(tmp_path):
+    create_project(tmp_path / "study", field_photos(tmp_path / "large", side=640), "few-labels", TINY_UNET)
+    assert read_params(tmp_path / "study/params.yaml").data.scale == 1
+
+
+def test_init_overwrites_nothing_and_refuses_bad_data(tmp_path, photos):
+    (tmp_path / "params.yaml").write_text("mine")
+    with pytest.raises(ThriftsegError, match=r"already has params\.yaml"):
+        create_project(tmp_path, photos, "few-labels", [])
+    with pytest.raises(ThriftsegError, match="inside the data"):
+        create_project(photos / "study", photos, "few-labels", [])
+    (photos / "plot 3.jpg").write_bytes(b"no image")
+    with pytest.raises(ThriftsegError, match=r"plot 3\.jpg"):
+        create_project(tmp_path / "study", photos, "few-labels", [])
+    assert sorted(path.name for path in tmp_path.iterdir()) == [photos.name, "params.yaml"]
+    assert (tmp_path / "params.yaml").read_text() == "mine"
+
+
+def test_check_takes_settings(photos):
+    result = CliRunner().invoke(app, ["check", str(photos), "--json", "-S", "data.exclude=plot 1*"])
+    assert (result.exit_code, json.loads(result.stdout)["labelled"]) == (0, 9)
+
+
+def test_from_the_wheel_to_a_model_to_masks(tmp_path, photos):
+    def run(*command, cwd=tmp_path):
+        done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    environment = user_environment(PYTHONPATH=str(tmp_path / "installed"))
+    run(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=template_root())
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path / "installed")
+    assert run("python", "-c", "import thriftseg; print(thriftseg.__file__)").startswith(str(tmp_path))
+    run("thriftseg", "init", "study", "--data", photos, *(f"--set={setting}" for setting in TINY_UNET))
+    run("dvc", "repro", cwd=tmp_path / "study")
+    assert (tmp_path / "study/splits.csv").read_text().count("plot") == 12
+    run("thriftseg", "predict", "study/results/best", photos / "plot 0.jpg", "--out", "masks")
+    with Image.open(tmp_path / "masks/plot 0.png") as mask:
+        assert (mask.mode, mask.size) == ("P", (48, 48))

@@ -1,0 +1,122 @@
+import numpy as np
+import pytest
+import torch
+
+from tests.tasks.running import first_batch, run_stage
+from thriftseg import workspace
+from thriftseg.data.packs import Pack
+from thriftseg.data.pool import Lesson, _balanced
+from thriftseg.inference.segmenter import Segmenter
+from thriftseg.labels import VOID
+from thriftseg.models.card import WEIGHTS_FILE
+from thriftseg.models.foundation import Foundation
+from thriftseg.models.storage import read_tensors
+from thriftseg.pipeline.finetune import build_task, training_numbers
+from thriftseg.pipeline.job import Job
+from thriftseg.scores import Score
+from thriftseg.tasks.consistency import _complementary_dropout, _cutmix
+from thriftseg.tasks.frozen import _tiles
+from thriftseg.tasks.task import Step
+from thriftseg.tracking.journal import Journal
+
+STUDY = "few-labels", "weights@unet", "finetune.dinov2.runs=all", "data.weak_labels=clicks"
+
+
+def task_of(plan):
+    return build_task(plan, Job("", "", None, Journal()))
+
+
+def encoder_changed(run):
+    start, trained = (
+        read_tensors(folder / WEIGHTS_FILE) for folder in (workspace.PRETRAINED / "dinov2", run / "model")
+    )
+    return any(not trained[name].equal(tensor) for name, tensor in start.items())
+
+
+def test_budgets_are_nested(plan_of):
+    quarter, half, everything = (set(training_numbers(plan_of(f"dinov2@{budget}-0"))) for budget in (25, 50, 100))
+    assert quarter < half < everything == {0, 1, 2, 3}
+
+
+def test_a_frozen_encoder_stays_as_it_is_and_its_features_are_computed_once(plan_of, monkeypatch):
+    assert not encoder_changed(run_stage(plan_of("dinov2@100-0")))
+    images, features = [], Foundation.features
+    monkeypatch.setattr(Foundation, "features", lambda self, x: images.append(x) or features(self, x))
+    task = task_of(plan_of("weak@50-0"))
+    image = Pack(workspace.PACKS / "images/test")[0]
+    cached = task.segmenter().probabilities(image)
+    assert len(images) == 1  # the probe that identifies the encoder
+    torch.testing.assert_close(
+        cached, Segmenter(task.card, task.network, task.mean.device).probabilities(image), atol=0.02, rtol=0
+    )
+
+
+def test_cached_windows_line_up_with_their_features(plan_of):
+    task = task_of(plan_of("dinov2@100-0"))
+    windows = task.training_samples
+    view = windows.views[0]
+    view.features[:] = np.arange(view.features.shape[1])[:, None]
+    view.mask[:] = np.arange(view.mask.shape[1]) // 4
+    for seed in range(5):
+        window = windows[0, seed]
+        assert (window["features"][0, :, 0] == window["mask"][0, ::4]).all()
+
+
+def test_tiles_cover_a_large_image_once():
+    covered = np.zeros((100, 49), int)
+    for (top, bottom), (left, right) in _tiles(100, 49, 48):
+        assert max(bottom - top, right - left) <= 48
+        covered[top:bottom, left:right] += 1
+    assert (covered == 1).all()
+
+
+def test_an_unfrozen_encoder_trains_on_clicks(plan_of):
+    run = run_stage(plan_of("weak@50-0", "finetune.dinov2.frozen=false"))
+    assert encoder_changed(run)
+    assert Score.read(run / "scores/plain.json").factors == {"model": "dinov2", "supervision": "weak", "labels": 2}
+
+
+@pytest.mark.parametrize("model", ["unet", "dinov2"])
+def test_the_best_model_teaches_a_student_its_confident_pixels(plan_of, model):
+    few = "finetune.dinov2.runs=single", "finetune.consistency.runs=none", f"student.model={model}"
+    teach = plan_of("teach", *few, "student.confidence=0.25", "student.pool_images=9")
+    for stage in ("dinov2@100-0", "weak@100-0", "unet@100-0"):
+        if not plan_of(stage).out.exists():
+            run_stage(plan_of(stage))
+    run_stage(teach)
+    scores = {run.name: Score.read(run / "scores/plain.json").val.miou() for run in teach.candidates}
+    assert Lesson.read(teach.out / "lesson.json").teacher == max(scores, key=scores.get)
+    masks = Pack(teach.out / "masks")
+    assert len(masks) == 9
+    assert 0 < np.mean([np.mean(masks[number] == VOID) for number in range(9)]) < 1
+    assert len(task_of(plan_of("student@0", *few)).training_samples) >= 9 + 4
+    assert Score.read(run_stage(plan_of("student@0", *few)) / "scores/plain.json").arm == "student"
+
+
+def test_images_of_rare_classes_are_shown_more_often():
+    assert np.bincount(_balanced([[0, 1]] * 36 + [[0, 2]] * 4)).tolist() == [1] * 36 + [3] * 4
+
+
+def test_consistency_learns_from_confident_pixels_and_its_teacher_trails_the_student(plan_of):
+    task = task_of(plan_of("consistency@100-0", "finetune.consistency.confidence=0.01"))
+    batch = first_batch(task.training_samples)
+    losses = task(batch, Step())
+    assert losses["confident_share"] == 1 and losses["unsupervised"] > 0
+    losses["loss"].backward()
+    assert task.student.head.weight.grad.any() and task.network.head.weight.grad is None
+    before = task.network.head.bias.clone()
+    task.student.head.bias.data += 1
+    task.after_step(Step(number=10_000))
+    assert (task.network.head.bias - before).tolist() == pytest.approx([0.004] * len(before), rel=1e-2)
+    task.settings = task.settings.model_copy(update={"confidence": 0.999})
+    assert task(batch, Step())["unsupervised"] == 0
+
+
+def test_cutmix_moves_labels_with_pixels_and_dropout_is_complementary():
+    seeds = torch.arange(40)
+    labels = seeds.byte()[:, None, None].expand(-1, 32, 32)
+    images, mixed = _cutmix(labels[..., None].expand(-1, -1, -1, 3), labels, seeds, 0)
+    assert images[..., 0].equal(mixed)
+    assert 10 < (mixed != labels).flatten(1).any(1).sum() < 30
+    first, second = _complementary_dropout(seeds, 16).chunk(2)
+    assert (first + second == 2).all() and set(first.unique().tolist()) == {0, 1, 2}

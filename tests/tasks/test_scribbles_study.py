@@ -1,0 +1,59 @@
+import pytest
+import torch
+
+from tests.tasks.running import first_batch, run_stage
+from thriftseg import workspace
+from thriftseg.labels import PADDING, VOID
+from thriftseg.models.card import CARD_FILE, WEIGHTS_FILE, Origin, PretrainedCard
+from thriftseg.models.storage import read_tensors, save_weights
+from thriftseg.pipeline.finetune import build_task
+from thriftseg.pipeline.job import Job
+from thriftseg.plan.params import settings_from
+from thriftseg.scores import Score
+from thriftseg.tasks.task import Step
+from thriftseg.tracking.journal import Journal
+
+STUDY = "scribbles", "weights@resnet18"
+
+
+def task_of(plan):
+    return build_task(plan, Job("", "", None, Journal()))
+
+
+def test_weak_arms_see_only_scribbles_and_train_as_long_as_the_others(plan_of):
+    plans = [plan_of(f"finetune@resnet18-{supervision}-0") for supervision in ("pce", "pce_crf", "full")]
+    assert plans[0].recipe == plans[1].recipe == plans[2].recipe
+    pce, _, full = (first_batch(task_of(plan).training_samples)["mask"] for plan in plans)
+    assert 0 < (pce < PADDING).sum() < 0.4 * (full < PADDING).sum()
+
+
+def test_the_crf_loss_joins_later_is_positive_and_works_without_any_label(plan_of):
+    task = task_of(plan_of("finetune@resnet18-pce_crf-0"))
+    batch = first_batch(task.training_samples)
+    batch["mask"] = torch.full_like(batch["mask"], VOID)
+    early, late = (task(batch, Step(progress=progress)) for progress in (0.1, 0.9))
+    assert early["loss"] == 0 and "crf" not in early
+    assert 0 < late["crf"] < 1
+    late["loss"].backward()
+    assert task.network.head.branches[0].weight.grad.abs().sum() > 0
+
+
+def test_the_head_learns_ten_times_as_fast_at_each_encoders_published_rate(plan_of):
+    for encoder, rate, batch_size in (("resnet50", 0.001, 6), ("rotnet", 0.007, 8)):
+        study = settings_from({"study": "scribbles", "profile": "paper", "finetune": {"seeds": [0]}})
+        recipe = study.stages()[f"finetune@{encoder}-pce-0"].recipe
+        assert (recipe.encoder_rate, recipe.learning_rate, recipe.batch_size) == pytest.approx(
+            (rate, 10 * rate, batch_size)
+        )
+
+
+def test_an_encoder_from_the_first_study_is_an_arm_and_the_unet_trains_on_scribbles(plan_of, tmp_path):
+    start = workspace.PRETRAINED / "resnet18"
+    card = PretrainedCard.read(start / CARD_FILE).model_copy(update={"origin": Origin(arm="barlow")})
+    save_weights(tmp_path, card, read_tensors(start / WEIGHTS_FILE))
+    own = "encoders=own", f"weights.files.own={tmp_path}", "network=unet"
+    run_stage(plan_of("weights@own", *own))
+    out = run_stage(plan_of("finetune@own-pce_crf-0", *own))
+    assert [Score.read(out / "scores" / name).factors for name in ("plain.json", "crf.json")] == [
+        {"encoder": "own", "supervision": "pce_crf", "postprocessing": after} for after in ("none", "crf")
+    ]

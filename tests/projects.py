@@ -42,7 +42,7 @@ class Project:
         self.commit()
 
     def run(self, *command, succeeds=True, **variables):
-        done = subprocess.run(command, cwd=self.root, env=user_environment(**variables), capture_output=True, text=True)
+        done = subprocess.run(command, cwd=self.root, env=user_environment(**variables), capture_output=True, text=True, timeout=600)
         assert (done.returncode == 0) == succeeds, done.stdout + done.stderr
         return done.stdout + done.stderr
 

@@ -128,6 +128,6 @@ def test_the_real_roboflow_export(real_data):
 def test_cwfid_as_published(real_data):
     found = surveyed(real_data / "cwfid")
     splits = assign_splits(found, DataSettings(source="cwfid"), None)
-    assert (found.problems, len(found.catalog.classes), found.suggested_scale()) == ([], 3, 0.5)
+    assert (found.problems, len(found.catalog.classes), found.suggested_scale()) == ([], 3, 1)
     assert [len(items) for items in splits.labelled.values()] == [33, 6, 21]
     assert [problem.file.endswith("028_image.jpg") for problem in splits.problems] == [True]

@@ -136,4 +136,4 @@ def test_the_scale_follows_the_masks_detail(tmp_path):
         stripes = np.arange(1280) // width
         save(tmp_path / "masks/a.png", ((stripes[:, None] + stripes) % 2).astype(np.uint8))
         scales.append(surveyed(tmp_path).suggested_scale())
-    assert scales == [1, 0.25, 0.125]
+    assert scales == [1, 0.5, 0.125]

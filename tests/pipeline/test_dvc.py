@@ -93,6 +93,7 @@ def test_another_seed_trains_only_its_own_models(project):
 
 
 def test_a_temporary_experiment_and_four_queued_at_once_land_in_one_new_store(project):
+    project.root = project.root.rename(project.root.with_name("plain name"))  # DVC's queue fails on accents
     project.set("finetune.seeds=[0]")
     project.commit()
     (project.root / "mlflow.db").unlink()
@@ -108,14 +109,17 @@ def test_a_temporary_experiment_and_four_queued_at_once_land_in_one_new_store(pr
 
 
 def test_push_and_pull_lose_no_training_not_even_a_deselected_arms(project, tmp_path):
-    project.run("dvc", "repro")
     project.run("dvc", "remote", "add", "-d", "store", tmp_path / "remote")
+    for skipped in ("[none, imagenet, barlow, orig]", "[none, imagenet, barlow, orig, has]"):
+        project.set(f"skip={skipped}")
+        project.run("dvc", "repro")
+        project.run("dvc", "push", "--run-cache")
     project.commit()
-    project.run("dvc", "push", "--run-cache")
     project.run("git", "clone", "-q", ".", tmp_path / "clone")
     clone = copy.copy(project)
     clone.root = tmp_path / "clone"
     clone.run("dvc", "pull", "--run-cache")
     clone.set("skip=[none, imagenet, barlow, orig]")
-    # The corrected mask has never been fine-tuned on from `has`, but its pre-training still holds.
-    assert {stage for stage in clone.worked("repro", "--pull") if "@" in stage} == {"finetune@has-0"}
+    assert clone.worked("repro", "split") == {"split"}
+    assert clone.worked("repro", "--pull") <= {"aggregate"}
+    assert list(clone.summary()["arms"]) == ["cc", "has"]

@@ -20,9 +20,8 @@ from thriftseg.labels import VOID
 from thriftseg.plan.data_settings import DataSettings
 
 SCALES = (0.125, 0.25, 0.35, 0.5, 0.75, 1.0)
-_NETWORK_STRIDE = 4
-_CELLS_ACROSS = 4
-"""How many of the network's output cells a region must span, on average, to be drawn with an IoU of about 0.9."""
+_PIXELS_ACROSS = 32
+"""How wide regions must be, on average: over two of a foundation encoder's patches, or it can't tell them apart."""
 _SHORTEST_SIDE = 160
 _SIDE_FOR_SPARSE_MASKS = 384
 
@@ -80,7 +79,7 @@ class Survey:
             present = pixels > 0
             # A mean of inverse widths, so that thin classes count for most, as they do in mIoU.
             thinness = np.mean(self.class_runs[present] / (2 * pixels[present]))
-            needed = max(_CELLS_ACROSS * _NETWORK_STRIDE * thinness, _SHORTEST_SIDE / short_side)
+            needed = max(_PIXELS_ACROSS * thinness, _SHORTEST_SIDE / short_side)
         return next((scale for scale in SCALES if scale >= needed), 1.0)
 
 

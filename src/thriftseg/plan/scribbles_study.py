@@ -51,7 +51,12 @@ class ScribblesStudy(Study):
         "demo": {
             "data": {"source": "demo", "weak_labels": "scribbles"},
             "encoders": ["resnet18"],
-            "finetune": {**PUBLISHED_FINETUNING, "epochs": 20, "size": 65, "zoom": [0.8, 1.25], "validations": 4},
+            "finetune": {
+                **PUBLISHED_FINETUNING,
+                **{"epochs": 20, "size": 64, "zoom": [0.8, 1.25], "validations": 4},
+                # SGD at the published rates hardly moves this encoder's weights.
+                **{"optimiser": "adamw", "learning_rate": 2e-3, "encoder_rate": 5e-4},
+            },
             "crf_loss": CRF_LOSS,
         },
         "quick": {
@@ -59,7 +64,7 @@ class ScribblesStudy(Study):
             "encoders": ["resnet50"],
             "finetune": {
                 **PUBLISHED_FINETUNING,
-                **{"epochs": 16, "size": 161, "short_side": 161, "zoom": [0.75, 1.33], "validations": 2},
+                **{"epochs": 12, "size": 160, "zoom": [0.75, 1.33], "validations": 1},
             },
             "crf_loss": CRF_LOSS,
         },

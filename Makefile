@@ -5,6 +5,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 .PHONY: run test ui
 
 run: .venv/installed
+	@test -s .dvc/tmp/rwlock || rm -f .dvc/tmp/rwlock  # DVC leaves it empty if it is killed while writing it
 	cd $(STUDY) && dvc repro --quiet aggregate
 	@cat $(STUDY)/results/table.txt
 

@@ -89,9 +89,11 @@ def test_twenty_kills_change_no_result_and_no_tracked_point(undisturbed, tmp_pat
                 await_checkpoint(project, dvc, moment)
             else:
                 time.sleep(chance.uniform(0, moment))
-            os.kill(dvc.pid, signal.SIGKILL)
+            os.killpg(dvc.pid, signal.SIGKILL)
             resumed += "resuming at step" in dvc.stdout.read()  # ends when every process that holds the pipe has
         wait_for(lambda: not processes_in(project), 0.05)
+        if not (lock := project.root / ".dvc/tmp/rwlock").read_bytes():  # the remedy in docs/recovery.md
+            lock.unlink()
     project.run("dvc", "repro")
     assert (len(moments), resumed >= 4) == (20, True)
     for name in RESULTS:

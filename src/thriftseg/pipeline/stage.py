@@ -6,13 +6,14 @@ import sys
 from pathlib import Path
 
 from thriftseg.errors import plain_errors
-from thriftseg.training.launch import die_with_parent
+from thriftseg.training.launch import die_with_parent, is_launched
 
 
 def run_stage(kind: str) -> None:
     """Runs the plan file that the command line names."""
-    die_with_parent()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # DVC ends at once on SIGTERM, while the stage has a checkpoint to write. A rank can't go on without torchrun.
+    die_with_parent(signal.SIGKILL if is_launched() else signal.SIGTERM)
     plan_file = Path(sys.argv[1])
     with plain_errors():
         plan = json.loads(plan_file.read_bytes())

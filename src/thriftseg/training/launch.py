@@ -16,10 +16,10 @@ def is_launched() -> bool:
     return "LOCAL_RANK" in os.environ
 
 
-def die_with_parent() -> None:
+def die_with_parent(number: int = signal.SIGKILL) -> None:
     """A killed torchrun, DVC or stage would otherwise leave its children running."""
     if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, number)
 
 
 def local_ranks() -> int:
@@ -28,7 +28,7 @@ def local_ranks() -> int:
         return int(os.environ["THRIFTSEG_RANKS"])
     import torch
 
-    return max(torch.cuda.device_count(), "THRIFTSEG_TORCHRUN" in os.environ)
+    return max(torch.cuda.device_count(), int("THRIFTSEG_TORCHRUN" in os.environ))
 
 
 def launch(ranks: int, arguments: list[str]) -> int:

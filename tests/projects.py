@@ -42,7 +42,9 @@ class Project:
         self.commit()
 
     def run(self, *command, succeeds=True, **variables):
-        done = subprocess.run(command, cwd=self.root, env=user_environment(**variables), capture_output=True, text=True, timeout=600)
+        done = subprocess.run(
+            command, cwd=self.root, env=user_environment(**variables), capture_output=True, text=True, timeout=600
+        )
         assert (done.returncode == 0) == succeeds, done.stdout + done.stderr
         return done.stdout + done.stderr
 
@@ -59,7 +61,7 @@ class Project:
 
     def worked(self, *dvc_command):
         """The stages that did any work."""
-        return set(re.findall(r"^Stage \d+ of \d+: (\S+)", self.run("dvc", *dvc_command), re.MULTILINE))
+        return set(re.findall(r"^Stage \d+ of at most \d+: (\S+)", self.run("dvc", *dvc_command), re.MULTILINE))
 
     def summary(self):
         return json.loads((self.root / "results/summary.json").read_bytes())

@@ -81,7 +81,7 @@ def test_twenty_kills_change_no_result_and_no_tracked_point(undisturbed, tmp_pat
     resumed = 0
     for target, moment in moments:
         with start(project, "dvc", "repro") as dvc:
-            begun = (re.match(r"Stage \d+ of \d+: (\S+)", line) for line in dvc.stdout)
+            begun = (re.match(r"Stage \d+ of at most \d+: (\S+)", line) for line in dvc.stdout)
             assert any(STAGES.index(match[1]) >= STAGES.index(target) for match in begun if match)
             if moment == "scores":
                 wait_for((project.root / RESULTS[2]).exists)

@@ -1,5 +1,7 @@
 """Cross-entropy and soft Jaccard over the global batch. A pixel whose label is no class counts in neither."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -23,8 +25,8 @@ def segmentation_losses(
         at_once = 1 if logits.device.type == "cpu" else len(logits)
         sums = torch.stack(
             [
-                _class_sums(*part, label_smoothing)
-                for part in zip(logits.split(at_once), labels.split(at_once), strict=True)
+                _ClassSums.apply(_upsampled(part, *labels.shape[1:]).flatten(2), truth, label_smoothing)
+                for part, truth in zip(logits.split(at_once), labels.split(at_once), strict=True)
             ]
         )
         surprise, overlap, predicted, true = total(sums.sum(0))
@@ -32,15 +34,45 @@ def segmentation_losses(
         return surprise.sum() / true.sum().clamp(min=1), ((1 - jaccard) * (true > 0)).sum() / classes
 
 
-def _class_sums(logits: Tensor, labels: Tensor, label_smoothing: float) -> Tensor:
-    classes = logits.shape[1]
-    log_probabilities = F.interpolate(logits, labels.shape[1:], mode="bilinear").log_softmax(1).flatten(2)
-    labelled = (labels < classes).flatten(1).float()
-    labels = labels.flatten(1).clamp(max=classes - 1).long()
-    of_truth = log_probabilities.gather(1, labels[:, None])[:, 0]
-    of_target = of_truth.lerp(log_probabilities.mean(1), label_smoothing) if label_smoothing else of_truth
-    per_pixel = torch.stack([-of_target, of_truth.exp(), torch.ones_like(of_truth)], 1) * labelled[:, None]
-    by_truth = per_pixel.new_zeros(len(labels), 3, classes).scatter_add(2, labels[:, None].expand(-1, 3, -1), per_pixel)
-    surprise, overlap, true = by_truth.sum(0)
-    predicted = (log_probabilities.exp() @ labelled[..., None]).sum(0)[:, 0]
-    return torch.stack([surprise, overlap, predicted, true])
+def _upsampled(logits: Tensor, height: int, width: int) -> Tensor:
+    """Bilinearly, as two matrix products: on a CPU they are quicker than `interpolate`."""
+    if logits.shape[2:] == (height, width):
+        return logits
+    down, across = (
+        F.interpolate(torch.eye(side, device=logits.device)[None], size, mode="linear")[0]
+        for side, size in zip(logits.shape[2:], (height, width), strict=True)
+    )
+    return (down.T @ logits) @ across
+
+
+class _ClassSums(torch.autograd.Function):
+    """(B, C, pixels) logits to (4, C) sums: the cross-entropy and the probability on each class's own pixels, its
+    probability on all labelled pixels, and its pixels. The written-out gradient takes fewer passes than autograd's."""
+
+    @staticmethod
+    def forward(context: Any, logits: Tensor, labels: Tensor, smoothing: float) -> Tensor:
+        labels, classes = labels.flatten(1)[:, None], logits.shape[1]
+        labelled, labels = (labels < classes).float(), labels.clamp(max=classes - 1).long()
+        probabilities = logits.softmax(1)
+        of_truth = probabilities.gather(1, labels)
+        surprise = -of_truth.clamp(min=torch.finfo().tiny).log()
+        if smoothing:
+            surprise += smoothing * (logits.gather(1, labels) - logits.mean(1, keepdim=True))
+        per_pixel = torch.cat([surprise * labelled, of_truth * labelled, labelled], 1)
+        by_truth = per_pixel.new_zeros(len(labels), 3, classes).scatter_add_(2, labels.expand(-1, 3, -1), per_pixel)
+        surprise, overlap, true = by_truth.sum(0)
+        context.save_for_backward(probabilities, labels, labelled, of_truth)
+        context.smoothing = smoothing
+        return torch.stack([surprise, overlap, (labelled @ probabilities.mT).sum(0)[0], true])
+
+    @staticmethod
+    def backward(context: Any, slopes: Tensor) -> tuple[Tensor, None, None]:
+        probabilities, labels, labelled, of_truth = context.saved_tensors
+        by_surprise, by_overlap = slopes[0][labels] * labelled, slopes[1][labels] * labelled * of_truth
+        by_predicted = slopes[2].expand(len(labels), 1, -1)
+        shared = by_surprise - by_overlap - labelled * (by_predicted @ probabilities)
+        gradient = torch.addcmul(shared, by_predicted.mT, labelled).mul_(probabilities)
+        gradient.scatter_add_(1, labels, by_overlap - (1 - context.smoothing) * by_surprise)
+        if context.smoothing:
+            gradient -= context.smoothing / probabilities.shape[1] * by_surprise
+        return gradient, None, None

@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
 
+from thriftseg import workspace
 from thriftseg.console import say
 from thriftseg.files import file_hash, text_hash
 from thriftseg.pipeline.job import Job
@@ -30,11 +31,19 @@ def execute(stage: str, plan: StagePlan, context: Context, *, wait: bool) -> Non
     fingerprint = _fingerprint(plan)
     first_rank = os.environ.get("RANK", "0") == "0"
     if first_rank:
-        say(f"Stage {context.stages.index(stage) + 1} of {len(context.stages)}: {stage}")
+        _announce(stage, context)
     tracked = recording(fingerprint, context, stage, flat_params(plan), wait=wait)
     with tracked if first_rank else nullcontext(Journal()) as journal:
         journal.tags({"stage": plan.kind})
         import_module(f"thriftseg.pipeline.{plan.kind}").run(plan, Job(stage, fingerprint, context, journal))
+
+
+def _announce(stage: str, context: Context) -> None:
+    """DVC chooses the order and skips what is cached, so stages count themselves, in a folder that `plan` empties."""
+    started = workspace.PLANS / "started"
+    started.mkdir(parents=True, exist_ok=True)
+    (started / stage).touch()
+    say(f"Stage {len(list(started.iterdir()))} of at most {len(context.stages)}: {stage}")
 
 
 def _fingerprint(plan: StagePlan) -> str:

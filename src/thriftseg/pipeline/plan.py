@@ -31,7 +31,7 @@ def write_plans(study: Study) -> dict[str, StagePlan]:
         stages=[name for name, plan in plans.items() if not isinstance(plan, Skip)],
     ).write(workspace.PLANS / CONTEXT_FILE)
     if not workspace.KEPT_SPLITS.exists():  # `split` depends on it
-        workspace.KEPT_SPLITS.touch()
+        workspace.KEPT_SPLITS.write_text("image,split\n")
     return plans
 
 

@@ -42,7 +42,7 @@ PUBLISHED_FINETUNING = {
     **{"loss": "cross_entropy", "batch_size": 6, "learning_rate": 0.01, "encoder_rate": 0.001},
     "vgg": {"batch_size": 8, "learning_rate": 0.07, "encoder_rate": 0.007},
 }
-CRF_LOSS = {"weight": 1.0, "start": 0.5, "sigma_rgb": 15, "sigma_xy": 0.195}
+CRF_LOSS = {"weight": 1.5, "start": 0.5, "sigma_rgb": 15, "sigma_xy": 0.195}
 
 
 class ScribblesStudy(Study):

@@ -15,7 +15,7 @@ from thriftseg.console import Progress, say
 from thriftseg.data.catalog import Pixels
 from thriftseg.data.samples import Samples
 from thriftseg.errors import ThriftsegError
-from thriftseg.hardware import autocast_dtype
+from thriftseg.hardware import autocast_dtype, keep_freed_memory
 from thriftseg.plan.recipes import Schedule
 from thriftseg.scores import History
 from thriftseg.tasks.task import Batch, Step, Task
@@ -61,6 +61,8 @@ class Trainer:
         self.task, self.schedule, self.seed, self.ranks = task, schedule, seed, ranks
         self.steps = schedule.total_steps(len(task.training_samples))
         self.position = Position()
+        if ranks.device.type == "cpu":
+            keep_freed_memory()
         task.to(ranks.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._parallel = ranks.parallel(task)
         self._optimiser = build_optimiser(task.parameter_groups(), schedule)

@@ -6,7 +6,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
 run: .venv/installed
 	@test -s .dvc/tmp/rwlock || rm -f .dvc/tmp/rwlock  # DVC leaves it empty if it is killed while writing it
-	cd $(STUDY) && dvc repro --quiet aggregate
+	cd $(STUDY) && dvc repro > /dev/null
 	@cat $(STUDY)/results/table.txt
 
 test: .venv/installed-dev

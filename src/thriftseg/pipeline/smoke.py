@@ -1,12 +1,18 @@
-"""Takes every method through training, tracking and the table, in a temporary root."""
+"""Takes every method through training, tracking and the table, in a temporary root.
 
+It belongs to thriftseg's own repository, and does nothing in a study that `init` made.
+"""
+
+import io
 import json
 import tempfile
+import time
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import Any
 
 from thriftseg import workspace
-from thriftseg.console import say
+from thriftseg.console import duration, say
 from thriftseg.errors import ThriftsegError
 from thriftseg.pipeline.in_process import own_root, run_study
 from thriftseg.plan.params import settings_from
@@ -29,6 +35,11 @@ TINY: dict[str, dict[str, Any]] = {
         "student": FEW_STEPS,
     },
 }
+PUBLISHED_ENCODERS = {
+    "pretraining": {"imagenet": "resnet18"},
+    "scribbles": {"resnet18": "resnet18"},
+    "few-labels": {"unet": "resnet18", "dinov2": "vit_small_patch14_dinov2"},
+}
 
 
 def tiny_params(study: str) -> dict[str, Any]:
@@ -41,14 +52,27 @@ def main(out: Path) -> None:
     checked = {}
     if is_checkout(Path.cwd()):
         for name in TINY:
+            started = time.monotonic()
             with tempfile.TemporaryDirectory() as folder, own_root(Path(folder)):
-                study = settings_from(tiny_params(name))
-                run_study(study)
+                study = settings_from(overlay(tiny_params(name), _stand_in_weights(name)))
+                with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):  # its scores mean nothing
+                    run_study(study)
                 checked[name] = _checked_arms(study)
-    else:
-        say("The smoke test belongs to thriftseg's own repository, so there is nothing to do here.")
+            say(f"smoke: the {name} study's {len(checked[name])} arms work ({duration(time.monotonic() - started)})")
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_text(json.dumps(checked, indent=1))
+
+
+def _stand_in_weights(study: str) -> dict[str, Any]:
+    """Random ones, so that the smoke test downloads nothing."""
+    import safetensors.torch
+    import timm
+
+    files = {}
+    for name, encoder in PUBLISHED_ENCODERS[study].items():
+        files[name] = f"{name}.safetensors"
+        safetensors.torch.save_file(timm.create_model(encoder).state_dict(), files[name])
+    return {"weights": {"files": files}}
 
 
 def _checked_arms(study: Study) -> list[str]:

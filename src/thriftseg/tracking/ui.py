@@ -10,7 +10,7 @@ from thriftseg.tracking.store import public_uri, tracking_uri
 
 
 def comparison_links(server: str) -> dict[str, str]:
-    """For each experiment, latest first, the table of its finished fine-tunings, best first."""
+    """For each experiment, latest first, the charts of its finished fine-tunings, best first."""
     from thriftseg.tracking.delivery import connect
 
     view = urlencode(
@@ -19,7 +19,7 @@ def comparison_links(server: str) -> dict[str, str]:
             "searchFilter": "tags.stage = 'finetune' AND attributes.status = 'FINISHED'",
             "orderByKey": "metrics.`miou/val`",
             "orderByAsc": "false",
-            "selectedColumns": "metrics.`miou/val`,metrics.`miou/test`,params.`arm`,params.`seed`",
+            "compareRunsMode": "CHART",
         }
     )
     experiments = connect().search_experiments(filter_string="name != 'Default'", order_by=["last_update_time DESC"])
@@ -36,6 +36,7 @@ def serve(port: int) -> None:
     # Without its job runner and spare workers it starts in half the time and a sixth of the memory.
     environment = os.environ | {
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        "PYTHONWARNINGS": "ignore",
         "MLFLOW_BACKEND_STORE_URI": tracking_uri(),
     }
     options = ["--host", "127.0.0.1", "--port", str(port), "--workers", "1", "--uvicorn-opts=--log-level=warning"]

@@ -3,6 +3,8 @@ import torch
 
 from tests.tasks.running import first_batch, run_stage
 from thriftseg import workspace
+from thriftseg.data.packs import Pack
+from thriftseg.errors import ThriftsegError
 from thriftseg.labels import PADDING, VOID
 from thriftseg.models.card import CARD_FILE, WEIGHTS_FILE, Origin, PretrainedCard
 from thriftseg.models.storage import read_tensors, save_weights
@@ -57,3 +59,15 @@ def test_an_encoder_from_the_first_study_is_an_arm_and_the_unet_trains_on_scribb
     assert [Score.read(out / "scores" / name).factors for name in ("plain.json", "crf.json")] == [
         {"encoder": "own", "supervision": "pce_crf", "postprocessing": after} for after in ("none", "crf")
     ]
+
+
+def test_training_subsets_are_seeded_nested_and_no_larger_than_the_split(plan_of, tmp_path):
+    def subset(images):
+        plan = plan_of("split", f"data.train_images={images}").model_copy(update={"out": tmp_path})
+        names = [Pack(run_stage(plan) / kind / "train").index.names for kind in ("images", "weak")]
+        assert names[0] == names[1]
+        return set(names[0])
+
+    assert subset(2) == subset(2) < subset(3) < subset("all")
+    with pytest.raises(ThriftsegError, match=r"train_images is 5, but there are only 4"):
+        subset(5)

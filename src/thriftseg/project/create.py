@@ -115,9 +115,9 @@ def _summary(study: Study, splits: Splits, classes: int) -> str:
     counts = " / ".join(f"{len(splits.labelled[split]):,}" for split in SPLITS)
     scale = f"crops at {study.data.scale:g} of the images' size" if study.data.scale else "whole images"
     packs = bytes_needed(splits.labelled, splits.pool if study.needs_pool() else {}, study.data)
-    seconds, weights = estimate_seconds(study, splits, classes)
+    seconds, kept = estimate_seconds(study, splits, classes)
     return (
         f"{classes} classes; {counts} labelled images in train / val / test, and {unlabelled:,} unlabelled.\n"
         f"The {study.study} study, profile {study.profile}, will train on {scale}.\n"
-        f"It needs about {byte_size(packs + weights)} of disk and {duration(seconds)} on this machine."
+        f"It needs about {byte_size(packs + kept)} of disk and {duration(seconds)} on this machine."
     )

@@ -24,6 +24,7 @@ BACKWARD_SHARE = 2.2
 """Of the forward pass's time."""
 FROZEN_DECODER_SHARE = 0.02
 CRF_SECONDS_PER_PIXEL = 1e-6
+FEATURE_BYTES_PER_PIXEL = 4
 
 
 class Measured(NamedTuple):
@@ -33,12 +34,12 @@ class Measured(NamedTuple):
 
 
 def estimate_seconds(study: Study, splits: Splits, classes: int) -> tuple[float, int]:
-    """The seconds, and the bytes of the weights that are kept: DVC's copy and MLflow's."""
+    """The seconds, and the bytes of cached features and of the weights that DVC and MLflow each keep."""
     plans = list(study.training_stages().values())
     train, val, test = splits.labelled.values()
     pool = len(splits.pool["train"]) or len(train)
     ranks = max(1, torch.cuda.device_count())
-    seconds, size, features, slowest_image = 0.0, 0, 0.0, 0.0
+    seconds, size, features, cached_pixels, slowest_image = 0.0, 0, 0.0, 0, 0.0
     for plan in plans:
         if isinstance(plan, TeachPlan):
             seconds += slowest_image * min(plan.images or pool, pool)
@@ -57,13 +58,14 @@ def estimate_seconds(study: Study, splits: Splits, classes: int) -> tuple[float,
         scored = _pixels(plan, val) * (1 + recipe.validations) + _pixels(plan, test)
         slowest_image = max(slowest_image, forward * _pixels(plan, val) / len(val))
         if plan.frozen_views:
-            features = forward * (_pixels(plan, train) * plan.frozen_views + _pixels(plan, val + test))
+            cached_pixels = _pixels(plan, train) * plan.frozen_views + _pixels(plan, val + test)
+            features = forward * cached_pixels
         work = training * (3.3 if plan.consistency else 1) + forward * scored  # two strong views and the teacher's
         seconds += work * (FROZEN_DECODER_SHARE if plan.frozen_views else 1)
         if plan.postprocess:
             seconds += forward * _pixels(plan, val + test)
             seconds += CRF_SECONDS_PER_PIXEL * sum(item.height * item.width for item in val + test)
-    return seconds + features, size
+    return seconds + features, size + cached_pixels * FEATURE_BYTES_PER_PIXEL
 
 
 def _pixels(plan: FinetunePlan, items: list[Surveyed]) -> int:

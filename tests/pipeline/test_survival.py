@@ -14,7 +14,7 @@ import pytest
 from tests.projects import Project, free_port, mlflow_runs, user_environment, wait_for
 
 ONE_ARM = "skip=[none, imagenet, barlow, orig, has]", "pretrain.reconstruction.epochs=4", "finetune.epochs=20"
-SAVING_OFTEN = {"THRIFTSEG_CHECKPOINT_SECONDS": "0.1"}
+SAVING_OFTEN = {"THRIFTSEG_CHECKPOINT_SECONDS": "0"}
 STAGES = ["download", "split", "normalize", "pretrain@cc", "finetune@cc-0", "aggregate"]
 RESULTS = [
     "data/generated/pretrained/cc/weights.safetensors",

@@ -95,7 +95,7 @@ class Segmentation(Schedule):
     zoom: ZoomRange | None = None
     """None: random resized crops. Otherwise crops at the working scale, times a factor in this range."""
     loss: Literal["jaccard", "cross_entropy", "both"]
-    label_smoothing: float = Field(default=0, ge=0, lt=1)
+    label_smoothing: float = Field(default=0.0, ge=0, lt=1)
     encoder_rate: Rate
 
 

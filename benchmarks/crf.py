@@ -1,10 +1,8 @@
 """`thriftseg.crf.refine` against pydensecrf, on a network's outputs for VOC images."""
 
 import multiprocessing
-import re
 import time
 from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -14,6 +12,7 @@ from pydensecrf.utils import unary_from_softmax
 
 import thriftseg
 from benchmarks.bench import DEVICE, Bench
+from benchmarks.crf_memory import peak_mb_after
 from thriftseg.crf import refine
 
 IMAGES = 30
@@ -55,7 +54,7 @@ def _compare(cases: list[Case]) -> dict:
         seconds[repeat, number, side] = time.perf_counter() - start
     ours, peer = np.median(seconds, axis=0).mean(axis=0).tolist()
     with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as fresh:
-        peak_mb = max(fresh.submit(_peak_mb_after, case).result() for case in cases)
+        peak_mb = max(fresh.submit(peak_mb_after, *case).result() for case in cases)
     return {
         "ours": ours,
         "peer": peer,
@@ -64,10 +63,3 @@ def _compare(cases: list[Case]) -> dict:
         "agreement": float(np.concatenate(same, axis=None).mean()),
         "peak_mb": peak_mb,
     }
-
-
-def _peak_mb_after(case: Case) -> float:
-    """The whole process, torch included. Linux only: `ru_maxrss` would carry over the parent's peak."""
-    refine_ours(*case)
-    (kibibytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return int(kibibytes) * 1024 / 1e6

@@ -127,6 +127,7 @@ OTHER_VALUES = {
     **{"profile": "quick", "source": "voc", "voc_protocol": "2012", "mirror": "x", "archives": "x", "exclude": ["x"]},
     **{
         "train_images": 9,
+        "views": 1,
         "group_by": "folder",
         "value_255": "class",
         "weak_labels": "clicks",

@@ -44,7 +44,6 @@ stages:
     deps:
       - data/generated/plan/normalize.json
       - data/generated/packs/pool
-      - data/generated/packs/images
     outs:
       - data/generated/normalisation.json
 

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import tempfile
 import warnings
 from importlib import import_module
@@ -44,6 +45,7 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> None:
     arguments = parse_arguments()
     warnings.simplefilter("ignore")  # the peers'
+    os.environ["PYTHONWARNINGS"] = "ignore"
     from benchmarks.bench import Bench
     from thriftseg.pipeline.in_process import own_root
 

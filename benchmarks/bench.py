@@ -1,15 +1,19 @@
 """What the benchmarks share: real images, packed once, and our side of each comparison."""
 
+import multiprocessing
 import statistics
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
 import torch
 
-from thriftseg.hardware import autocast_dtype, default_device
+from thriftseg.hardware import autocast, autocast_dtype, default_device
+from thriftseg.host import tune_allocator
 from thriftseg.pipeline import finetune, pretrain
 from thriftseg.pipeline.in_process import run_study
 from thriftseg.pipeline.job import Job
@@ -23,8 +27,9 @@ from thriftseg.training.ranks import Ranks
 
 DEVICE = default_device()
 ON_GPU = DEVICE.type == "cuda"
-WARMUP_STEPS, TIMED_STEPS = (10, 40) if ON_GPU else (1, 3)
+WARMUP_STEPS, TIMED_STEPS = (10, 40) if ON_GPU else (4, 4)
 ROUNDS = 2
+Sides = dict[str, Callable[[], float]]
 CONTEXT = Context(study="benchmark", profile="paper", experiment="benchmark", source="voc", stages=[])
 
 
@@ -100,19 +105,32 @@ def now() -> float:
     return time.perf_counter()
 
 
-def in_turn(**sides: Callable[[], float]) -> dict[str, float]:
-    """Each side's mean over rounds in which they take turns, so that a drifting machine favours none."""
-    rounds = [{name: side() for name, side in sides.items()} for _ in range(ROUNDS)]
+def in_turn(ours: Sides, peers: Sides) -> dict[str, float]:
+    """Each side's mean over rounds in which they take turns, so that a drifting machine favours none.
+
+    Each has a process of its own, because ours tunes the allocator, as our commands do and a peer's script doesn't.
+    """
+    sides, spawn = ours | peers, multiprocessing.get_context("spawn")
+    with ExitStack() as stack:
+        processes = {
+            name: stack.enter_context(ProcessPoolExecutor(1, spawn, tune_allocator if name in ours else None))
+            for name in sides
+        }
+        rounds = [{name: processes[name].submit(_run, sides[name]).result() for name in sides} for _ in range(ROUNDS)]
     return {name: statistics.mean(figures[name] for figures in rounds) for name in sides}
+
+
+def _run(side: Callable[[], float]) -> float:
+    multiprocessing.set_start_method(None, force=True)  # loaders start their workers as they would in a script
+    return side()
 
 
 def compared(ours: float, peer: float, **more: object) -> dict:
     return {"ours": ours, "peer": peer, "unit": "images/s", "speedup": ours / peer, **more}
 
 
-def autocast() -> torch.autocast:
-    dtype = autocast_dtype(DEVICE)
-    return torch.autocast(DEVICE.type, dtype, enabled=dtype is not None)
+def mixed_precision() -> torch.autocast:
+    return autocast(DEVICE, autocast_dtype(DEVICE))
 
 
 @cache

@@ -4,12 +4,14 @@ import itertools
 import subprocess
 import sys
 import time
+from functools import partial
 
 import torch
 
 from benchmarks import peers
 from benchmarks.bench import DEVICE, ON_GPU, Bench, compared, in_turn, now, task_of
 from thriftseg import workspace
+from thriftseg.host import usable_cores
 from thriftseg.pipeline.plan import write_plans
 from thriftseg.tasks.task import unit_images
 from thriftseg.template import template_root
@@ -17,37 +19,45 @@ from thriftseg.tracking.journal import EVENTS_FILE, journals_folder
 from thriftseg.training.loop import Trainer
 from thriftseg.training.ranks import Ranks
 
-BATCHES = 30
+BATCHES, PREPARED_BATCHES = 100, 32
 
 
 def input_speed(bench: Bench) -> dict[str, dict]:
     """Both sides get the whole machine: the peer has a worker for every core."""
     plan = bench.plan("pretrain@cc")
-    recipe, size = plan.recipe.model_copy(update={"steps": 10 * BATCHES}), plan.recipe.batch_size
-    task = task_of(plan)
-    trainer = Trainer(task, recipe, 0, Ranks(DEVICE))
-    files = peers.Files(bench.photos(), peers.WithCutouts())
+    plan = plan.model_copy(update={"recipe": plan.recipe.model_copy(update={"steps": 2 * BATCHES})})
+    files, size = peers.Files(bench.photos(), peers.WithCutouts()), plan.recipe.batch_size
+    speeds = in_turn(
+        {"ours": partial(_speed, _our_batches, plan)}, {"plain": partial(_speed, _peer_batches, files, size)}
+    )
+    return {"input/plain": compared(*speeds.values(), **({"gpu_waiting": _waiting(_trainer(plan))} if ON_GPU else {}))}
 
-    def our_batches():
-        for batch in trainer.batches():
-            truth = unit_images(batch["image"])
-            yield task.normalised(task.corrupt(truth, batch["seed"])[0]), truth
 
-    def peer_batches():
-        for pair in peers.loader(files, size, 10 * BATCHES, workers=peers.usable_cores()):
-            yield [tensor.to(DEVICE, non_blocking=True) for tensor in pair]
+def _trainer(plan) -> Trainer:
+    return Trainer(task_of(plan), plan.recipe, 0, Ranks(DEVICE))
 
-    for batches in (our_batches(), peer_batches()):
-        hidden = torch.cat([inputs.abs() < 0.01 for inputs, _ in itertools.islice(batches, 2)]).float().mean()
-        if not 0.37 < hidden < 0.42:
-            raise AssertionError(f"a side hides {hidden:.0%} of the values rather than 39%")
 
-    def speed(batches) -> float:
-        stamps = [now() for _ in itertools.islice(batches, BATCHES + 5)]
-        return BATCHES * size / (stamps[-1] - stamps[4])
+def _our_batches(plan):
+    trainer = _trainer(plan)
+    for batch in trainer.batches():
+        corrupted, _ = trainer.task.corrupt(batch["image"], batch["seed"])
+        yield trainer.task.normalise(corrupted), unit_images(batch["image"])
 
-    speeds = in_turn(ours=lambda: speed(our_batches()), plain=lambda: speed(peer_batches()))
-    return {"input/plain": compared(*speeds.values(), **({"gpu_waiting": _waiting(trainer)} if ON_GPU else {}))}
+
+def _peer_batches(files: peers.Files, size: int):
+    for pair in peers.loader(files, size, 2 * BATCHES, workers=usable_cores()):
+        yield [tensor.to(DEVICE, non_blocking=True) for tensor in pair]
+
+
+def _speed(source, *arguments) -> float:
+    batches = source(*arguments)
+    first = [inputs for inputs, _ in itertools.islice(batches, 5)]
+    hidden = (torch.cat(first).abs() < 0.01).float().mean()
+    if not 0.37 < hidden < 0.42:
+        raise AssertionError(f"{source.__name__} hides {hidden:.0%} of the values rather than 39%")
+    # What workers prepared meanwhile is used up before the clock starts.
+    stamps = [now() for _ in itertools.islice(batches, BATCHES + 1 + PREPARED_BATCHES)]
+    return BATCHES * len(first[0]) / (stamps[-1] - stamps[PREPARED_BATCHES])
 
 
 def _waiting(trainer: Trainer) -> float:
@@ -56,7 +66,7 @@ def _waiting(trainer: Trainer) -> float:
 
     def seconds(source) -> float:
         started = now()
-        for batch in itertools.islice(source, BATCHES):
+        for batch in itertools.islice(source, BATCHES // 2):
             trainer.step(batch)
         return now() - started
 

@@ -17,9 +17,9 @@ from PIL import Image
 from pytorch_toolbelt.losses import JaccardLoss
 from torch.utils.data import DataLoader, RandomSampler
 
-from benchmarks.bench import DEVICE, ON_GPU, TIMED_STEPS, WARMUP_STEPS, autocast, now
+from benchmarks.bench import DEVICE, ON_GPU, TIMED_STEPS, WARMUP_STEPS, mixed_precision, now
+from thriftseg.host import usable_cores
 from thriftseg.labels import VOID
-from thriftseg.training.launch import usable_cores
 
 MEAN, STD = (0.451, 0.429, 0.399), (0.278, 0.276, 0.291)
 SIZE = 256
@@ -102,7 +102,7 @@ def speed(model, loss_of, files: Files, batch_size: int, optimiser=None, *, tune
     batches = itertools.islice(loader(files, batch_size, 2 * (WARMUP_STEPS + TIMED_STEPS)), WARMUP_STEPS + TIMED_STEPS)
     for step, (inputs, targets) in enumerate(batches, 1):
         inputs, targets = inputs.to(DEVICE, non_blocking=True), targets.to(DEVICE, non_blocking=True)
-        with autocast() if tuned else torch.autocast(DEVICE.type, enabled=False):
+        with mixed_precision() if tuned else torch.autocast(DEVICE.type, enabled=False):
             loss = loss_of(model, inputs.contiguous(memory_format=layout), targets)
         loss.backward()
         optimiser.step()

@@ -1,6 +1,7 @@
 """Files to files, against a script around segmentation-models-pytorch's U-Net."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -11,31 +12,22 @@ import torch.nn.functional as F
 from PIL import Image
 
 from benchmarks import peers
-from benchmarks.bench import DEVICE, ON_GPU, Bench, autocast, compared, in_turn, now
+from benchmarks.bench import DEVICE, ON_GPU, Bench, compared, in_turn, mixed_precision, now
+from thriftseg.host import usable_cores
 from thriftseg.inference.predict import predict_files
 from thriftseg.labels import palette
 from thriftseg.models.card import ModelCard
 from thriftseg.models.storage import load_model
 
-IMAGES = 400 if ON_GPU else 100
+IMAGES = 400 if ON_GPU else 200
 
 
 def predict(bench: Bench) -> dict[str, dict]:
     """The model must be a ResNet34 U-Net. Ours includes loading it; the peer's is built beforehand."""
     card, network = load_model(bench.model)
     files = bench.photos()[:IMAGES]
-    peer = smp.Unet("resnet34", encoder_weights=None, classes=len(card.classes))
-
-    def ours(out: Path) -> None:
-        predict_files(bench.model, files, out, overlay=False, flip=False, crf=False, table=None)
-
-    def speed(work) -> float:
-        with tempfile.TemporaryDirectory() as folder:
-            started = now()
-            work(Path(folder))
-            return len(files) / (now() - started)
-
-    speeds = in_turn(ours=lambda: speed(ours), smp=lambda: speed(lambda out: _script(peer, card, files, out)))
+    ours = partial(predict_files, bench.model, files, overlay=False, flip=False, crf=False, table=None)
+    speeds = in_turn({"ours": partial(_speed, ours, len(files))}, {"smp": partial(_smp_speed, card, files)})
     with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
         ours(Path(first))
         _script(network, card, files[:20], Path(second))
@@ -48,6 +40,18 @@ def predict(bench: Bench) -> dict[str, dict]:
     return {"predict/smp": compared(*speeds.values(), agreement=agreement, note="smp's decoder is heavier than ours")}
 
 
+def _speed(work, images: int) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        started = now()
+        work(Path(folder))
+        return images / (now() - started)
+
+
+def _smp_speed(card: ModelCard, files: list[Path]) -> float:
+    peer = smp.Unet("resnet34", encoder_weights=None, classes=len(card.classes))
+    return _speed(partial(_script, peer, card, files), len(files))
+
+
 def _script(model, card: ModelCard, files: list[Path], out: Path) -> None:
     model.to(DEVICE, memory_format=torch.channels_last).eval()
     mean, std = (np.float32(values) * 255 for values in (card.normalisation.mean, card.normalisation.std))
@@ -58,9 +62,9 @@ def _script(model, card: ModelCard, files: list[Path], out: Path) -> None:
         small = (cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA) - mean) / std
         return torch.from_numpy(small).permute(2, 0, 1), image.shape[:2], file.stem
 
-    workers = peers.usable_cores() - 1
+    workers = usable_cores() - 1
     for image, size, stem in torch.utils.data.DataLoader(peers.Files(files, prepare), None, num_workers=workers):
-        with torch.inference_mode(), autocast():
+        with torch.inference_mode(), mixed_precision():
             logits = model(image[None].to(DEVICE, memory_format=torch.channels_last))
             labels = F.interpolate(logits, tuple(size), mode="bilinear").argmax(1)[0]
         mask = Image.fromarray(labels.byte().cpu().numpy())

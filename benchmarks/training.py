@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from pathlib import Path
 
 import segmentation_models_pytorch as smp
 import torch
@@ -10,12 +11,22 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks import peers
-from benchmarks.bench import DEVICE, ON_GPU, Bench, autocast, compared, in_turn, matrix_product_rate, our_speed, task_of
+from benchmarks.bench import (
+    DEVICE,
+    ON_GPU,
+    Bench,
+    compared,
+    in_turn,
+    matrix_product_rate,
+    mixed_precision,
+    our_speed,
+    task_of,
+)
 from thriftseg.labels import VOID
 from thriftseg.losses.barlow import barlow_terms
 from thriftseg.models.card import Architecture
 from thriftseg.models.networks import build_network
-from thriftseg.tasks.task import Step, unit_images
+from thriftseg.tasks.task import Step
 from thriftseg.training.batches import collate
 
 UNET = Architecture(network="unet", encoder="resnet34")
@@ -24,24 +35,18 @@ CLASSES = 21
 
 def finetune(bench: Bench) -> dict[str, dict]:
     plan = bench.plan("finetune@none-0")
-    smp_loss = smp.losses.JaccardLoss("multiclass", smooth=1e-3, ignore_index=VOID)
     task, batch = _task_and_batch(plan)
-    images, masks = task.normalised(unit_images(batch["image"])), batch["mask"].long()
-    ours = task(batch, Step())["loss"]
-    _require_same(ours, peers.toolbelt_jaccard(task.network, images, masks))
-    _require_same(ours, smp_loss(task.network(images).contiguous(), masks))
+    images, masks = task.normalise(batch["image"]), batch["mask"].long()
+    for peer_loss in (peers.toolbelt_jaccard, _smp_jaccard):
+        _require_same(task(batch, Step())["loss"], peer_loss(task.network, images, masks))
 
     files, size = peers.Files(bench.photos(), peers.WithMask()), plan.recipe.batch_size
     speeds = in_turn(
-        ours=lambda: our_speed(plan),
-        plain=lambda: peers.speed(build_network(UNET, CLASSES), peers.toolbelt_jaccard, files, size),
-        smp=lambda: peers.speed(
-            smp.Unet("resnet34", encoder_weights=None, classes=CLASSES),
-            lambda model, images, masks: smp_loss(model(images).contiguous(), masks),
-            files,
-            size,
-            tuned=True,
-        ),
+        {"ours": partial(our_speed, plan)},
+        {
+            "plain": partial(_plain_speed, CLASSES, peers.toolbelt_jaccard, files, size),
+            "smp": partial(_smp_speed, files, size),
+        },
     )
     cost = _cost(plan, speeds["ours"], 18 * 500 * 1358)
     return {
@@ -53,15 +58,14 @@ def finetune(bench: Bench) -> dict[str, dict]:
 def reconstruction(bench: Bench) -> dict[str, dict]:
     plans = {name: bench.plan(f"pretrain@{name}") for name in ("orig", "cc", "has")}
     task, batch = _task_and_batch(plans["cc"])
-    truth = unit_images(batch["image"])
-    inputs = (task.normalised(images) for images in (task.corrupt(truth, batch["seed"])[0], truth))
-    colours = (moment.flatten().tolist() for moment in (task.mean, task.std))
+    inputs = map(task.normalise, (task.corrupt(batch["image"], batch["seed"])[0], batch["image"]))
+    colours = task.normalise.mean.tolist(), task.normalise.std.tolist()
     _require_same(task(batch, Step())["loss"], peers.l1_and_ms_ssim(task.network, *inputs, *colours))
 
     files, size = peers.Files(bench.photos(), peers.WithCutouts()), plans["cc"].recipe.batch_size
     speeds = in_turn(
-        **{name: partial(our_speed, plan) for name, plan in plans.items()},
-        plain=lambda: peers.speed(build_network(UNET, 3), peers.l1_and_ms_ssim, files, size),
+        {name: partial(our_speed, plan) for name, plan in plans.items()},
+        {"plain": partial(_plain_speed, 3, peers.l1_and_ms_ssim, files, size)},
     )
     plain = speeds.pop("plain")
     spread = max(speeds.values()) / min(speeds.values()) - 1
@@ -70,26 +74,42 @@ def reconstruction(bench: Bench) -> dict[str, dict]:
 
 
 def barlow(bench: Bench) -> dict[str, dict]:
+    from lightly.loss import BarlowTwinsLoss
+
+    plan = bench.plan("pretrain@barlow")
+    first, second = torch.randn(2, 256, 64, generator=torch.Generator().manual_seed(0))
+    invariance, redundancy = barlow_terms(first, first + second)
+    _require_same(invariance + plan.recipe.redundancy_weight * redundancy, BarlowTwinsLoss()(first, first + second))
+    lightly = partial(_lightly_speed, bench.photos(), plan.recipe.batch_size)
+    speeds = in_turn({"ours": partial(our_speed, plan)}, {"lightly": lightly})
+    return {"barlow/lightly": compared(*speeds.values(), **_cost(plan, speeds["ours"], 1000 * 21243))}
+
+
+def _plain_speed(outputs: int, loss_of, files: peers.Files, batch_size: int) -> float:
+    return peers.speed(build_network(UNET, outputs), loss_of, files, batch_size)
+
+
+def _smp_jaccard(model, images, masks):
+    return smp.losses.JaccardLoss("multiclass", smooth=1e-3, ignore_index=VOID)(model(images).contiguous(), masks)
+
+
+def _smp_speed(files: peers.Files, batch_size: int) -> float:
+    model = smp.Unet("resnet34", encoder_weights=None, classes=CLASSES)
+    return peers.speed(model, _smp_jaccard, files, batch_size, tuned=True)
+
+
+def _lightly_speed(photos: list[Path], batch_size: int) -> float:
     """lightly's example: its transform, head and loss, SGD and fp32; here with our encoder and sizes."""
     import torchvision
     from lightly.loss import BarlowTwinsLoss
     from lightly.models.modules import BarlowTwinsProjectionHead
     from lightly.transforms.byol_transform import BYOLTransform
 
-    plan, criterion = bench.plan("pretrain@barlow"), BarlowTwinsLoss()
-    first, second = torch.randn(2, 256, 64, generator=torch.Generator().manual_seed(0))
-    invariance, redundancy = barlow_terms(first, first + second)
-    _require_same(invariance + plan.recipe.redundancy_weight * redundancy, criterion(first, first + second))
-
-    def lightly_speed() -> float:
-        backbone = list(torchvision.models.resnet34().children())[:-1]
-        model = nn.Sequential(*backbone, nn.Flatten(), BarlowTwinsProjectionHead(512, 4096, 4096))
-        files = peers.Files(bench.photos(), partial(_two_views, BYOLTransform()))
-        optimiser = torch.optim.SGD(model.parameters(), lr=0.06)
-        return peers.speed(model, lambda net, a, b: criterion(net(a), net(b)), files, plan.recipe.batch_size, optimiser)
-
-    speeds = in_turn(ours=lambda: our_speed(plan), lightly=lightly_speed)
-    return {"barlow/lightly": compared(*speeds.values(), **_cost(plan, speeds["ours"], 1000 * 21243))}
+    backbone, criterion = list(torchvision.models.resnet34().children())[:-1], BarlowTwinsLoss()
+    model = nn.Sequential(*backbone, nn.Flatten(), BarlowTwinsProjectionHead(512, 4096, 4096))
+    files = peers.Files(photos, partial(_two_views, BYOLTransform()))
+    optimiser = torch.optim.SGD(model.parameters(), lr=0.06)
+    return peers.speed(model, lambda net, a, b: criterion(net(a), net(b)), files, batch_size, optimiser)
 
 
 def _two_views(transform, file):
@@ -133,7 +153,7 @@ def _one_step(plan, size: int) -> tuple[int, int]:
         return tensor
 
     with FlopCounterMode(display=False) as counter:
-        with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor), autocast():
+        with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor), mixed_precision():
             loss = task({name: tensor.to(DEVICE) for name, tensor in batch.items()}, Step())["loss"]
         loss.backward()
     return counter.get_total_flops(), sum(kept.values()) + 5 * sum(weight.nbytes for weight in task.parameters())

@@ -7,6 +7,7 @@ import typer
 from typer import Argument, Option
 
 from thriftseg.errors import plain_errors
+from thriftseg.host import tune_allocator
 
 if TYPE_CHECKING:
     from thriftseg.plan.data_settings import DataSettings
@@ -79,6 +80,7 @@ def predict(
     csv: Annotated[Path | None, Option(help="Write each image's class cover and confidence here.")] = None,
 ) -> None:
     """Segment images. Exits with 1 if a file failed; the others are done all the same."""
+    tune_allocator()
     from thriftseg.inference.predict import predict_files
 
     raise typer.Exit(predict_files(model, inputs, out, overlay=overlay, flip=flip, crf=crf, table=csv))
@@ -98,6 +100,7 @@ def evaluate(
     settings: Settings = None,
 ) -> None:
     """Score a model on labelled images."""
+    tune_allocator()
     from thriftseg.inference.evaluate import evaluate
 
     data = _data_settings(path, settings)

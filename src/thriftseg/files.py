@@ -9,10 +9,13 @@ from typing import BinaryIO
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Write `path` through a temporary file. One process at a time may write a given path."""
+def replacing(path: Path, *, shared: bool = False) -> Iterator[BinaryIO]:
+    """Write `path` through a temporary file.
+
+    If other processes may write it at once, each needs a file of its own, which a kill then leaves behind.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(path.name + ".partial")
+    partial = path.with_name(f".{path.name}.{os.getpid()}" if shared else f"{path.name}.partial")
     try:
         with partial.open("wb") as file:
             yield file

@@ -1,6 +1,5 @@
 """Which device to use, and at what precision."""
 
-import ctypes
 import platform
 
 import torch
@@ -25,12 +24,9 @@ def autocast_dtype(device: torch.device) -> torch.dtype | None:
     return None
 
 
-def keep_freed_memory() -> None:
-    """glibc returns large freed blocks to the system, and faulting them in again takes a tenth of a CPU's step."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, most_mapped_blocks = -1, -4  # mallopt's M_TRIM_THRESHOLD and M_MMAP_MAX
-        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
-        ctypes.CDLL(None).mallopt(most_mapped_blocks, 0)
+def autocast(device: torch.device, dtype: torch.dtype | None) -> torch.autocast:
+    """None computes in fp32."""
+    return torch.autocast(device.type, dtype, enabled=dtype is not None)
 
 
 def describe(device: torch.device) -> str:

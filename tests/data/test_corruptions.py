@@ -13,7 +13,8 @@ from thriftseg.plan.recipes import Cutout
 
 def hidden(name, count=200, side=64, images=None, **cutout):
     images = torch.zeros(count, 3, side, side) if images is None else images.expand(count, -1, -1, -1)
-    return CORRUPTIONS[name](images, torch.arange(count), Cutout(**cutout))
+    pixels = (255 * images).byte().permute(0, 2, 3, 1).contiguous()
+    return CORRUPTIONS[name](pixels, torch.arange(count), Cutout(**cutout)).permute(0, 3, 1, 2)
 
 
 def whole_pixels(masks):
@@ -84,7 +85,7 @@ def test_superpixel_cutouts_follow_colour_edges():
 
 @given(st.sampled_from(list(CORRUPTIONS)), st.integers(32, 70), st.lists(st.integers(0, 2**30), min_size=2, max_size=4))
 def test_a_corruption_depends_on_its_own_seed_alone(name, side, seeds):
-    images = torch.zeros(len(seeds), 3, side, side)
+    images = torch.zeros(len(seeds), side, side, 3, dtype=torch.uint8)
     together = CORRUPTIONS[name](images, torch.tensor(seeds), Cutout())
     assert together.shape == images.shape
     assert together[-1:].equal(CORRUPTIONS[name](images[-1:], torch.tensor(seeds[-1:]), Cutout()))

@@ -23,7 +23,7 @@ def test_a_scale_factor_is_inside_and_nothing_of_this_machine(tmp_path, capfd):
 
 
 def test_a_file_that_disagrees_is_not_kept(tmp_path, monkeypatch):
-    monkeypatch.setattr(export, "normalise", lambda images, _: images / torch.tensor(255.0))
+    monkeypatch.setattr(export, "Normaliser", lambda _: lambda images: images.permute(0, 3, 1, 2) / torch.tensor(255.0))
     (tmp_path / "model.onnx").write_text("earlier")
     with pytest.raises(ThriftsegError, match="off by"):
         export.export_onnx(tmp_path, tmp_path / "model.onnx")

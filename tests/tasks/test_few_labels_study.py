@@ -47,7 +47,7 @@ def test_a_frozen_encoder_stays_as_it_is_and_its_features_are_computed_once(plan
     cached = task.segmenter().probabilities(image)
     assert len(images) == 1  # the probe that identifies the encoder
     torch.testing.assert_close(
-        cached, Segmenter(task.card, task.network, task.mean.device).probabilities(image), atol=0.02, rtol=0
+        cached, Segmenter(task.card, task.network, task.device).probabilities(image), atol=0.02, rtol=0
     )
 
 

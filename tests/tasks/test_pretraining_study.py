@@ -42,7 +42,7 @@ def test_reconstruction_is_validated_on_a_fixed_corruption(plan_of, arm):
     for _ in range(2):
         task.eval().tally(first_batch(task.validation_samples))
     assert seen[0].equal(seen[1])
-    assert 0.25 < (seen[0] == 0).float().mean() < 0.8  # the mean colour, normalised
+    assert 0.25 < (seen[0].abs() < 0.01).float().mean() < 0.8  # the mean colour, normalised
 
 
 def test_ms_ssim_is_given_values_on_the_scale_that_it_assumes(plan_of, monkeypatch):
@@ -67,7 +67,8 @@ def test_the_loss_can_count_hidden_values_only(plan_of, hidden_only):
 def test_barlow_twins_can_see_cutouts(plan_of, cutout):
     task = pretrain.build_task(plan_of("pretrain@barlow", RANDOM, f"pretrain.barlow.cutout={cutout}"))
     views = task._views(first_batch(task.training_samples))
-    assert [bool((view == task.mean).float().mean() > 0.25) for view in views] == [cutout] * 2
+    fill = (255 * task.normalise.mean).round()
+    assert [bool((view == fill).float().mean() > 0.25) for view in views] == [cutout] * 2
 
 
 def test_pretraining_can_start_from_imagenet_and_use_a_fraction_of_the_pool(plan_of):
@@ -75,7 +76,7 @@ def test_pretraining_can_start_from_imagenet_and_use_a_fraction_of_the_pool(plan
     assert len(half.training_samples) == (len(whole.training_samples) + 1) // 2
     published = read_tensors(workspace.PRETRAINED / "imagenet" / WEIGHTS_FILE)
     assert all(half.network.state_dict()[name].equal(tensor) for name, tensor in published.items())
-    assert half.mean.flatten().tolist() == pytest.approx(IMAGENET_DEFAULT_MEAN)
+    assert half.normalise.mean.tolist() == pytest.approx(IMAGENET_DEFAULT_MEAN)
     assert plan_of("finetune@cc-0").recipe.encoder_rate == plan_of("finetune@imagenet-0").recipe.encoder_rate
 
 

@@ -1,6 +1,6 @@
 """What reconstruction hides, for a whole batch on its device.
 
-Each corruption takes square (B, 3, S, S) images in 0..1 and a seed for each, and returns which values are hidden.
+Each corruption takes square (B, S, S, 3) uint8 images and a seed for each, and returns which values are hidden.
 """
 
 import math
@@ -16,12 +16,15 @@ from thriftseg.plan.recipes import Corruption, Cutout
 
 CUTOUT_AREA = 0.5
 """The summed area of `cc`'s rectangles in each channel. They overlap, so 39% is really hidden."""
+COUNTER_BITS, ALL_COUNTERS = 8, 0x010101
+"""One int32 counts the rectangles over a pixel, with a byte for each channel."""
 
 
 def _coin_flips(bits: Tensor, per_channel: Tensor) -> Tensor:
-    """(B, H, W) random bits to (B, 3, H, W) fair flips: one a channel, or the same for all three."""
+    """(B, H, W) random bits to (B, H, W, 3) fair flips: one a channel, or the same for all three."""
     channel_bit = 1 << torch.arange(3, device=bits.device) * per_channel[:, None]
-    return (bits.to(torch.uint8)[:, None] & channel_bit.to(torch.uint8)[:, :, None, None]).bool()
+    bytes_ = bits.to(torch.uint8)
+    return torch.stack([bytes_ & bit[:, None, None] for bit in channel_bit.to(torch.uint8).T], -1).bool()
 
 
 def _per_channel(seeds: Tensor) -> Tensor:
@@ -30,36 +33,39 @@ def _per_channel(seeds: Tensor) -> Tensor:
 
 def original(images: Tensor, seeds: Tensor, cutout: Cutout) -> Tensor:
     """One of: random pixels, random channel values, or all but the top-left pixel of each 2x2 block."""
-    side = images.shape[-1]
+    side = images.shape[1]
     choice = integers(seeds, 0, 0, 2)
     odd = torch.arange(side, device=images.device) % 2 == 1
     dropped = _coin_flips(random_bits(seeds, 1, side, side), per_channel=choice == 1)
-    return torch.where((choice == 2)[:, None, None, None], odd[:, None] | odd, dropped)
+    nails = (odd[:, None] | odd)[..., None].repeat(1, 1, 3)
+    uses_nails = (choice == 2)[:, None, None, None]
+    return (nails & uses_nails) | (dropped & ~uses_nails)
 
 
 def hide_and_seek(images: Tensor, seeds: Tensor, cutout: Cutout) -> Tensor:
     """Half of the cells of a grid of random size and offset."""
-    side = images.shape[-1]
+    side = images.shape[1]
     smallest, largest = cutout.pixels(cutout.cells, side)
     cell = integers(seeds, 1, smallest, largest, 1, 1)
     offset = (uniform(seeds, 2, 2, 1) * cell).long()
     rows, columns = ((torch.arange(side, device=images.device) + offset) // cell).unbind(1)
     across = side // smallest + 2
     cells = _coin_flips(random_bits(seeds, 3, across, across), _per_channel(seeds))
-    strips = cells.gather(3, columns[:, None, None, :].expand(-1, 3, across, -1))
-    return strips.gather(2, rows[:, None, :, None].expand(-1, 3, -1, side))
+    strips = cells.gather(2, columns[:, None, :, None].expand(-1, across, -1, 3))
+    rows = rows + across * torch.arange(len(rows), device=images.device)[:, None]
+    return strips.flatten(0, 1).index_select(0, rows.flatten()).view_as(images)
 
 
 def coarse_cutout(images: Tensor, seeds: Tensor, cutout: Cutout) -> Tensor:
     """Random rectangles until their areas add up to half of the image, or superpixels of about their size."""
-    batch, _, side, _ = images.shape
+    batch, side = images.shape[:2]
     smallest, largest = cutout.pixels(cutout.sides, side)
     per_channel = _per_channel(seeds)[:, None]
     if cutout.shape == "superpixel":
-        regions = superpixels(images, max(2, (smallest + largest) // 2)).flatten(1)
+        regions = superpixels(images.permute(0, 3, 1, 2).float() / 255, max(2, (smallest + largest) // 2)).flatten(1)
         draws = uniform(seeds, 1, 3, (side // 2 + 1) ** 2)  # one for each region of the finest grid
         chosen = torch.where(per_channel[..., None], draws, draws[:, :1]) < 1 - math.exp(-CUTOUT_AREA)
-        return chosen.gather(2, regions[:, None].expand(-1, 3, -1)).view_as(images)
+        return chosen.mT.gather(1, regions[..., None].expand(-1, -1, 3)).reshape(images.shape)
 
     expected = 3 * CUTOUT_AREA * side**2 / ((smallest + largest) / 2) ** 2
     count = math.ceil(expected + 6 * math.sqrt(expected)) + 6  # enough, to six deviations; the rest go unused
@@ -70,24 +76,26 @@ def coarse_cutout(images: Tensor, seeds: Tensor, cutout: Cutout) -> Tensor:
         corners = (_detailed_places(images, uniform(seeds, 2, count)) - sides // 2).clamp(min=0).minimum(side - sides)
     else:
         corners = (uniform(seeds, 2, 2, count) * (side - sides + 1)).long()
-    channel = integers(seeds, 3, 0, 2, count) * per_channel
+    channel = integers(seeds, 3, 0, 2, count)
 
     # A rectangle is +1 and -1 at its four corners, summed along both axes.
     (top, left), (bottom, right) = corners.unbind(1), (corners + sides).unbind(1)
-    steps = torch.zeros(batch, 3 * (side + 1) ** 2, dtype=torch.int16, device=images.device)
-    for row, column, sign in ((top, left, 1), (top, right, -1), (bottom, left, -1), (bottom, right, 1)):
-        steps.scatter_add_(1, (channel * (side + 1) + row) * (side + 1) + column, used.short() * sign)
-    planes = steps.view(batch, 3, side + 1, side + 1).cumsum_(2).cumsum_(3)[..., :side, :side] > 0
-    return planes | (planes[:, :1] & ~per_channel[..., None, None])
+    places = torch.stack([top, bottom], 1)[:, :, None] * (side + 1) + torch.stack([left, right], 1)[:, None]
+    counters = torch.where(per_channel, 1 << COUNTER_BITS * channel, ALL_COUNTERS) * used
+    signs = torch.eye(2, dtype=torch.int32, device=images.device)[..., None] * 2 - 1
+    steps = torch.zeros(batch, (side + 1) ** 2, dtype=torch.int32, device=images.device)
+    steps.scatter_add_(1, places.flatten(1), (counters.int()[:, None, None] * signs).flatten(1))
+    covers = steps.view(batch, side + 1, side + 1).cumsum_(1).cumsum_(2)[:, :side, :side]
+    return covers[..., None].view(torch.uint8)[..., :3].bool()
 
 
 def _detailed_places(images: Tensor, draws: Tensor) -> Tensor:
     """(B, 2, N) rows and columns, drawn in proportion to the local contrast."""
-    grey = images.mean(1, keepdim=True)
+    grey = images.float().mean(3)[:, None] / 255
     contrast = (grey - F.avg_pool2d(grey, 3, 1, 1, count_include_pad=False)).abs().flatten(1) + 1e-4
     cumulative = contrast.cumsum(1)
     places = torch.searchsorted(cumulative, draws * cumulative[:, -1:])
-    return torch.stack([places // images.shape[-1], places % images.shape[-1]], 1)
+    return torch.stack([places // images.shape[1], places % images.shape[1]], 1)
 
 
 CORRUPTIONS: dict[Corruption, Callable[[Tensor, Tensor, Cutout], Tensor]] = {

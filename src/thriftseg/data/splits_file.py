@@ -6,7 +6,6 @@ from it, so an image that is removed and comes back, or a whole data set, return
 
 import csv
 import io
-import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -18,6 +17,7 @@ from thriftseg.data.sources.names import SPLIT_WORDS, fold
 from thriftseg.data.survey import Surveyed
 from thriftseg.data.tables import read_rows
 from thriftseg.errors import ThriftsegError
+from thriftseg.files import replacing
 from thriftseg.spreadsheet import as_text
 
 FORMAT = "v1"
@@ -91,14 +91,10 @@ class SplitsFile:
         writer = csv.writer(text, lineterminator="\n")
         writer.writerow(_COLUMNS)
         writer.writerows([*(as_text(getattr(row, column)) for column in _COLUMNS[:-1]), FORMAT] for row in every)
-        target = self.path.resolve()
-        partial = target.with_name(f".{target.name}.{os.getpid()}")
         try:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            partial.write_text(text.getvalue(), encoding="utf-8-sig", errors="replace", newline="")
-            partial.replace(target)
+            with replacing(self.path.resolve(), shared=True) as file:
+                file.write(text.getvalue().encode("utf-8-sig", errors="replace"))
         except OSError as error:
-            partial.unlink(missing_ok=True)
             raise ThriftsegError(f"{self.path}: can't be written: {error.strerror}") from error
 
 

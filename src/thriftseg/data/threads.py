@@ -1,12 +1,12 @@
 """Work on many files at once, in bounded memory."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 from thriftseg.console import Progress
+from thriftseg.host import usable_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -15,7 +15,7 @@ _MOST_THREADS = 8
 
 def map_in_threads(work: Callable[[Item], Result], items: Sequence[Item], label: str) -> Iterator[Result]:
     """Results in the order of the items. Unlike `Executor.map`, it holds only a few tasks at a time."""
-    threads = min(os.cpu_count() or 1, _MOST_THREADS)
+    threads = min(usable_cores(), _MOST_THREADS)
     pending: deque[Future[Result]] = deque()
     with Progress(label, len(items)) as progress, ThreadPoolExecutor(threads) as pool:
         for item in items:

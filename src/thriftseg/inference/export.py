@@ -21,11 +21,12 @@ from thriftseg.console import byte_size, say
 from thriftseg.data.catalog import Pixels
 from thriftseg.errors import ThriftsegError
 from thriftseg.files import replacing
-from thriftseg.inference.pixels import normalise, rescale
+from thriftseg.inference.pixels import rescale
 from thriftseg.inference.segmenter import Segmenter
 from thriftseg.models.card import CARD_FILE, WEIGHTS_FILE, ModelCard
 from thriftseg.models.freezing import freeze
 from thriftseg.models.network import Network, nearest_multiple, resize
+from thriftseg.models.normaliser import Normaliser
 from thriftseg.models.storage import load_model
 
 OPSET = 18
@@ -40,13 +41,13 @@ TOLERANCE = 0.01
 class PixelsToClasses(nn.Module):
     def __init__(self, card: ModelCard, network: Network) -> None:
         super().__init__()
-        self.card, self.network = card, network
+        self.card, self.network, self.normalise = card, network, Normaliser(card.normalisation)
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
         height, width = image.shape[1:3]
         size = [nearest_multiple(side, self.network.size_multiple) for side in self._scaled(height, width)]
         scaled = F.interpolate(image.permute(0, 3, 1, 2).float(), size, mode="bilinear", antialias=True)
-        logits = resize(self.network.coarse(normalise(scaled, self.card.normalisation)), height, width)
+        logits = resize(self.network.coarse(self.normalise(scaled.permute(0, 2, 3, 1))), height, width)
         return logits.argmax(1).to(torch.uint8), logits.softmax(1)
 
     def _scaled(self, *sides: int) -> list[int]:

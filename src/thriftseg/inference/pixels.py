@@ -8,7 +8,6 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from thriftseg.errors import ThriftsegError
-from thriftseg.models.card import Normalisation
 
 
 def as_rgb(image: ArrayLike) -> Tensor:
@@ -33,10 +32,3 @@ def rescale(image: Tensor, size: tuple[int, int]) -> Tensor:
     # Through this view torch sees a channels-last batch, for which it has a vectorised kernel.
     batch = image.permute(1, 2, 0)[None].permute(0, 3, 1, 2)
     return F.interpolate(batch, size, mode="bilinear", antialias=True)[0]
-
-
-def normalise(images: Tensor, normalisation: Normalisation) -> Tensor:
-    """(N, 3, H, W) on the 0..255 scale."""
-    mean = torch.tensor(normalisation.mean, device=images.device).view(3, 1, 1)
-    std = torch.tensor(normalisation.std, device=images.device).view(3, 1, 1)
-    return (images.float() - 255 * mean) / (255 * std)

@@ -4,9 +4,9 @@ import csv
 import io
 import math
 import time
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections import defaultdict
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,12 +16,13 @@ from thriftseg.data.images import IMAGE_SUFFIXES, image_size, read_image
 from thriftseg.errors import ThriftsegError
 from thriftseg.files import replacing
 from thriftseg.inference import outputs
-from thriftseg.inference.overlap import overlapped
+from thriftseg.inference.overlap import side_by_side
 from thriftseg.inference.segmenter import Segmentation, Segmenter
 from thriftseg.labels import LabelClass
 from thriftseg.spreadsheet import as_text
 
 MOST_RENAMED_LISTED = 10
+BATCH_FILE_PIXELS = 4_000_000
 
 
 class _Row(NamedTuple):
@@ -53,31 +54,28 @@ def predict_files(
     _say_renamed(names, out)
 
     started = time.monotonic()
-    rows: list[_Row] = []
-    in_network: deque[tuple[Path, Pixels | None]] = deque()
+    rows: dict[Path, _Row] = {}
 
-    def readable() -> Iterator[Pixels]:
-        for path, pixels in zip(images, overlapped(_reading(path, segmenter) for path in images), strict=True):
-            if isinstance(pixels, ThriftsegError):
-                say(str(pixels))
-                progress.advance()
-            else:
-                in_network.append((path, pixels if overlay else None))
-                yield pixels
+    def segment(batch: list[Path]) -> list[_Row | ThriftsegError]:
+        read = {path: _read(path) for path in batch}
+        good = {path: pixels for path, pixels in read.items() if not isinstance(pixels, ThriftsegError)}
+        results = zip(good.items(), segmenter.segment_many(good.values(), flip=flip, crf=crf), strict=True)
+        return [error for error in read.values() if isinstance(error, ThriftsegError)] + [
+            _write(path, pixels if overlay else None, result, out, names[path], segmenter.card.classes)
+            for (path, pixels), result in results
+        ]
 
-    def writing(result: Segmentation) -> tuple[int, Callable[[], _Row | ThriftsegError]]:
-        path, pixels = in_network.popleft()
-        return result.mask.size, partial(_write, path, pixels, result, out, names[path], segmenter.card.classes)
-
+    batches, refusals = _batches(images, segmenter)
+    tasks = [(pixels, partial(segment, batch)) for pixels, batch in batches]
     with Progress("Predicting", len(images)) as progress:
-        for row in overlapped(map(writing, segmenter.segment_many(readable(), flip=flip, crf=crf))):
+        for row in chain(refusals, chain.from_iterable(side_by_side(tasks, segmenter.device))):
             if isinstance(row, ThriftsegError):
                 say(str(row))
             else:
-                rows.append(row)
+                rows[row.image] = row
             progress.advance()
     if table:
-        _write_table(table, rows, segmenter.card.classes)
+        _write_table(table, [rows[path] for path in images if path in rows], segmenter.card.classes)
     failed = len(images) - len(rows)
     done = f"Wrote {len(rows)} mask{'s' * (len(rows) != 1)} to {out} in {duration(time.monotonic() - started)}."
     say(f"{done} {failed} of {len(images)} files failed." if failed else done)
@@ -91,14 +89,24 @@ def _say_renamed(names: dict[Path, str], out: Path) -> None:
         say("\n".join(renamed[:MOST_RENAMED_LISTED] + ["  ..."] * (len(renamed) > MOST_RENAMED_LISTED)))
 
 
-def _reading(path: Path, segmenter: Segmenter) -> tuple[int, Callable[[], Pixels | ThriftsegError]]:
-    try:
-        size = image_size(path)
-        segmenter.working_size(*size)
-    except ThriftsegError as error:
-        refusal = ThriftsegError(f"{path}: {str(error).removeprefix(f'{path}: ')}")
-        return 0, lambda: refusal
-    return math.prod(size), partial(_read, path)
+def _batches(images: list[Path], segmenter: Segmenter) -> tuple[list[tuple[int, list[Path]]], list[ThriftsegError]]:
+    """(pixels, files that the network sees at one size), from the files' headers; and why other files are refused."""
+    by_size, refusals = defaultdict(list), []
+    for path in images:
+        try:
+            size = image_size(path)
+            working_size = segmenter.working_size(*size)
+        except ThriftsegError as error:
+            refusals.append(ThriftsegError(f"{path}: {str(error).removeprefix(f'{path}: ')}"))
+        else:
+            by_size[working_size].append((max(math.prod(size), math.prod(working_size)), path))
+    batches = []
+    for working_size, files in by_size.items():
+        largest = max(files)[0]
+        count = min(segmenter.batch_size(working_size), math.ceil(BATCH_FILE_PIXELS / largest))
+        paths = [path for _, path in files]
+        batches += [(largest * count, paths[start : start + count]) for start in range(0, len(paths), count)]
+    return batches, refusals
 
 
 def _read(path: Path) -> Pixels | ThriftsegError:

@@ -15,13 +15,14 @@ from torch import Tensor, nn
 from thriftseg.data.catalog import Pixels
 from thriftseg.data.images import MAX_PIXELS
 from thriftseg.errors import ThriftsegError
-from thriftseg.hardware import autocast_dtype, default_device
+from thriftseg.hardware import autocast, autocast_dtype, default_device
 from thriftseg.inference.logits import COARSEST_STRIDE, Logits, TiledLogits, WholeLogits
-from thriftseg.inference.pixels import as_rgb, normalise, rescale
+from thriftseg.inference.pixels import as_rgb, rescale
 from thriftseg.inference.upsampling import bands, label_pixels
 from thriftseg.models.card import ModelCard
 from thriftseg.models.freezing import freeze
 from thriftseg.models.network import Network, nearest_multiple
+from thriftseg.models.normaliser import Normaliser
 from thriftseg.models.storage import load_model
 
 Size = tuple[int, int]
@@ -31,7 +32,7 @@ Item = ArrayLike | tuple[ArrayLike, Size | None]
 WAITING_IMAGES = 64
 WAITING_PIXELS = 8_000_000
 """How much is read ahead in search of images of one size."""
-BATCH_PIXELS = {"cpu": 800_000, "cuda": 4_000_000}
+BATCH_PIXELS = {"cpu": 400_000, "cuda": 4_000_000}
 
 
 class Segmentation(NamedTuple):
@@ -52,6 +53,7 @@ class Segmenter:
         self.card, self.network, self.device = card, network, torch.device(device)
         self.dtype = autocast_dtype(self.device)
         """The 16-bit type to compute in; None for fp32."""
+        self._normalise = Normaliser(card.normalisation).to(self.device)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], device: str | None = None) -> Self:
@@ -130,17 +132,16 @@ class Segmenter:
                 yield job, TiledLogits(job.scaled, lambda tile: self._run([tile], flip)[0], side, multiple)
                 continue
             if index not in ready:
-                count = self._batch_size(size)
+                count = self.batch_size(size)
                 batch, by_size[size] = by_size[size][:count], by_size[size][count:]
                 ready.update(zip(batch, self._run([jobs[other].scaled for other in batch], flip), strict=True))
             yield job, WholeLogits(ready.pop(index))
 
-    def _batch_size(self, size: Iterable[int]) -> int:
+    def batch_size(self, size: Iterable[int]) -> int:
         return max(BATCH_PIXELS.get(self.device.type, BATCH_PIXELS["cpu"]) // math.prod(size), 1)
 
     def _run(self, images: list[Tensor], flip: bool) -> Tensor:
-        batch = torch.stack([image.permute(1, 2, 0) for image in images]).to(self.device).permute(0, 3, 1, 2)
-        batch = normalise(batch, self.card.normalisation)
+        batch = self._normalise(torch.stack([image.permute(1, 2, 0) for image in images]).to(self.device))
         if not flip:
             return self._coarse(batch)
         from pytorch_toolbelt.inference.tta import fliplr_image_augment, fliplr_image_deaugment  # brings OpenCV
@@ -149,7 +150,7 @@ class Segmenter:
 
     @torch.no_grad()
     def _coarse(self, batch: Tensor) -> Tensor:
-        with _evaluating(self.network), torch.autocast(self.device.type, self.dtype, enabled=self.dtype is not None):
+        with _evaluating(self.network), autocast(self.device, self.dtype):
             logits = self.network.coarse(batch.contiguous(memory_format=torch.channels_last))
         return logits.to(torch.float32, memory_format=torch.contiguous_format)
 

@@ -1,10 +1,13 @@
 """Multi-scale structural similarity (Wang et al. 2003) that is quick and always has a finite gradient."""
 
+from functools import cache
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from thriftseg.losses.reduction import full_precision
+from thriftseg.losses.separable import Band
 
 WINDOW, SIGMA = 11, 1.5
 C1, C2 = 0.01**2, 0.03**2
@@ -21,11 +24,11 @@ def ms_ssim(first: Tensor, second: Tensor) -> Tensor:
         first, second = first.float().contiguous(), second.float().contiguous()
         product = first.new_ones(())
         for scale in range(scales):
-            window = _window_matrix(first)
+            window = _window(first.shape[-1], first.device)
             # In sums and differences, four blurs do the work of five.
             total, difference = first + second, first - second
             mean_total, mean_difference, total_power, difference_power = (
-                window.T @ (image @ window) for image in (total, difference, total.square(), difference.square())
+                window(window(image, -1), -2) for image in (total, difference, total.square(), difference.square())
             )
             mean_total, mean_difference = mean_total.square(), mean_difference.square()
             similarity = _agreement(total_power - mean_total, difference_power - mean_difference, C2)
@@ -42,10 +45,10 @@ def _agreement(of_sum: Tensor, of_difference: Tensor, constant: float) -> Tensor
     return 1 - 2 * of_difference / (of_sum + of_difference + 2 * constant)
 
 
-def _window_matrix(like: Tensor) -> Tensor:
-    """Multiplying by it blurs rows without padding; a matrix product outruns a one-channel convolution."""
-    side = like.shape[-1]
-    places = torch.arange(side, device=like.device)
+@cache
+def _window(side: int, device: torch.device) -> Band:
+    """Blurs without padding."""
+    places = torch.arange(side)
     offsets = places[:, None] - places[: side - WINDOW + 1] - WINDOW // 2
     window = torch.exp(-offsets.square() / (2 * SIGMA**2)) * (offsets.abs() <= WINDOW // 2)
-    return window / window.sum(0)
+    return Band(window / window.sum(0), device)

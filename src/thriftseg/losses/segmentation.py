@@ -1,5 +1,6 @@
 """Cross-entropy and soft Jaccard over the global batch. A pixel whose label is no class counts in neither."""
 
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -7,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from thriftseg.losses.reduction import Total, full_precision, whole_batch
+from thriftseg.losses.separable import Band
 
 JACCARD_SMOOTHING = 1e-3
 
@@ -35,14 +37,17 @@ def segmentation_losses(
 
 
 def _upsampled(logits: Tensor, height: int, width: int) -> Tensor:
-    """Bilinearly, as two matrix products: on a CPU they are quicker than `interpolate`."""
     if logits.shape[2:] == (height, width):
         return logits
     down, across = (
-        F.interpolate(torch.eye(side, device=logits.device)[None], size, mode="linear")[0]
-        for side, size in zip(logits.shape[2:], (height, width), strict=True)
+        _bilinear(side, size, logits.device) for side, size in zip(logits.shape[2:], (height, width), strict=True)
     )
-    return (down.T @ logits) @ across
+    return across(down(logits, -2), -1)
+
+
+@lru_cache
+def _bilinear(side: int, size: int, device: torch.device) -> Band:
+    return Band(F.interpolate(torch.eye(side)[None], size, mode="linear")[0], device)
 
 
 class _ClassSums(torch.autograd.Function):

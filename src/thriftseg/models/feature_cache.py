@@ -1,8 +1,6 @@
 """A frozen encoder's features, kept on disk by what went in. Every seed, budget and arm shares them."""
 
 import hashlib
-import os
-import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +10,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from thriftseg.hardware import autocast_dtype
+from thriftseg.files import replacing
+from thriftseg.hardware import autocast, autocast_dtype
 from thriftseg.models.foundation import Foundation
 from thriftseg.models.network import Network
 
@@ -50,16 +49,12 @@ class CachedFoundation(Network):
             file.touch()
             return np.load(file)
         features = self._compute(image)
-        with tempfile.NamedTemporaryFile(dir=self._folder, delete=False) as partial:  # others may write it too
+        with replacing(file, shared=True) as partial:
             np.save(partial, features)
-            partial.flush()
-            os.fsync(partial.fileno())
-        Path(partial.name).replace(file)
         return features
 
     @torch.no_grad()
     def _compute(self, image: Tensor) -> NDArray[np.float16]:
-        dtype = autocast_dtype(image.device)
-        with torch.autocast(image.device.type, dtype, enabled=dtype is not None):
+        with autocast(image.device, autocast_dtype(image.device)):
             features = self.network.features(image[None].contiguous(memory_format=torch.channels_last))[0]
         return features.permute(1, 2, 0).half().contiguous().cpu().numpy()

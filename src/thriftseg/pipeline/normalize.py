@@ -8,8 +8,8 @@ from thriftseg.plan.stages import NormalizePlan
 
 
 def run(plan: NormalizePlan, job: Job) -> None:
-    # The pool alone where there is one, so that labelling another image reruns no pre-training.
-    colours = colour_statistics(Pack(workspace.PACKS / "pool/train") or Pack(workspace.PACKS / "images/train"))
+    # The pool alone, so that labelling another image reruns no pre-training.
+    colours = colour_statistics(Pack(workspace.PACKS / "pool/train"))
     colours.write(plan.out)
     for moment, values in colours.model_dump().items():
         job.journal.metrics({f"{moment}/{name}": v for name, v in zip(("red", "green", "blue"), values, strict=True)})

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from thriftseg.errors import plain_errors
+from thriftseg.host import tune_allocator
 from thriftseg.training.launch import die_with_parent, is_launched
 
 
@@ -20,6 +21,8 @@ def run_stage(kind: str) -> None:
         if plan.get("skip"):
             mark_skipped(Path(plan["out"]))
             return
+        if kind in ("pretrain", "finetune", "teach"):
+            tune_allocator()
         from thriftseg.pipeline.execution import execute_or_launch
 
         execute_or_launch(kind, plan_file)

@@ -60,7 +60,7 @@ class NormalizePlan(StagePlan):
     kind = "normalize"
 
     def inputs(self) -> list[Path]:
-        return [PACKS / "pool", PACKS / "images"]
+        return [PACKS / "pool"]
 
 
 class WeightsPlan(StagePlan):

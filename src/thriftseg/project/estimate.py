@@ -10,7 +10,7 @@ import torch
 
 from thriftseg.data.splits import Splits
 from thriftseg.data.survey import Surveyed
-from thriftseg.hardware import autocast_dtype, default_device
+from thriftseg.hardware import autocast, autocast_dtype, default_device
 from thriftseg.models.card import Architecture, Scale
 from thriftseg.models.networks import build_network
 from thriftseg.plan.recipes import BarlowTwins
@@ -76,10 +76,9 @@ def _pixels(plan: FinetunePlan, items: list[Surveyed]) -> int:
 @cache
 def _measure(architecture: Architecture, classes: int) -> Measured:
     device = default_device()
-    dtype = autocast_dtype(device)
     network = build_network(architecture, classes).to(device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
     images = torch.zeros(32 if device.type == "cuda" else 4, 3, TIMED_SIDE, TIMED_SIDE, device=device)
-    with torch.no_grad(), torch.autocast(device.type, dtype, enabled=dtype is not None):
+    with torch.no_grad(), autocast(device, autocast_dtype(device)):
         seconds = min(_timed(lambda: network.coarse(images).sum().item()) for _ in range(3))
     return Measured(seconds / images[:, 0].numel(), sum(tensor.nbytes for tensor in network.state_dict().values()))
 

@@ -49,13 +49,13 @@ class BarlowTask(PretrainingTask):
         return {"loss": loss, "invariance": invariance, "redundancy": redundancy}
 
     def picture(self, batch: Batch) -> Pixels:
-        return picture_grid(*self._views(batch))
+        return picture_grid(*map(unit_images, self._views(batch)))
 
     def _views(self, batch: Batch) -> list[Tensor]:
-        views = [unit_images(batch["first"]), unit_images(batch["second"])]
+        views = [batch["first"], batch["second"]]
         if self.corrupt is None:
             return views
         return [self.corrupt(view, batch["seed"] + side)[0] for side, view in enumerate(views)]
 
     def _embed(self, images: Tensor) -> Tensor:
-        return self.network["projector"](self.network["encoder"](self.normalised(images))[-1].mean((2, 3)))
+        return self.network["projector"](self.network["encoder"](self.normalise(images))[-1].mean((2, 3)))

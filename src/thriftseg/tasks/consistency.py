@@ -19,7 +19,7 @@ from thriftseg.models.foundation import Foundation
 from thriftseg.models.network import Network
 from thriftseg.plan.stages import FinetunePlan
 from thriftseg.tasks.segmentation import SegmentationTask
-from thriftseg.tasks.task import Batch, Step, unit_images
+from thriftseg.tasks.task import Batch, Step
 
 CUTMIX_AREA = (0.02, 0.4)
 
@@ -64,13 +64,13 @@ class ConsistencyTask(SegmentationTask):
     def forward(self, batch: Batch, step: Step) -> dict[str, Tensor]:
         supervised = super().forward(batch, step)["loss"]
         with torch.no_grad():
-            logits = self.network.eval()(self.normalised(unit_images(batch["weak"])))
+            logits = self.network.eval()(self.normalise(batch["weak"]))
             confidence, labels = logits.float().softmax(1).max(1)
             labels = labels.byte().masked_fill(confidence < self.settings.confidence, VOID)
             labels = labels.masked_fill(batch["padding"], PADDING)
         views = [_cutmix(batch["strong"][:, side], labels, batch["seed"], side) for side in (0, 1)]
         strong, labels = (torch.cat(parts) for parts in zip(*views, strict=True))
-        images = self.normalised(unit_images(strong))
+        images = self.normalise(strong)
         features = self.student.features(images)
         logits = self.student.decode(features * _complementary_dropout(batch["seed"], features.shape[1]), images)
         confident = (labels < PADDING).sum((1, 2)) / (labels != PADDING).sum((1, 2)).clamp(min=1)

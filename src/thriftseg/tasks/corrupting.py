@@ -13,9 +13,11 @@ class Corrupter(nn.Module):
         super().__init__()
         self.hide, self.cutout = CORRUPTIONS[corruption], cutout
         self.fill: Tensor
-        self.register_buffer("fill", torch.tensor(colours.mean).view(3, 1, 1), persistent=False)
+        self.register_buffer("fill", (255 * torch.tensor(colours.mean)).round().byte(), persistent=False)
 
     def forward(self, images: Tensor, seeds: Tensor) -> tuple[Tensor, Tensor]:
-        """The corrupted images, and which of their values are hidden."""
+        """The corrupted (B, S, S, 3) uint8 images, and which of their values are hidden."""
         hidden = self.hide(images, seeds, self.cutout)
-        return torch.where(hidden, self.fill, images).contiguous(memory_format=torch.channels_last), hidden
+        # On a CPU, `where` takes thirty times as long as flipping the bits that differ from the fill's.
+        differing = (images.flatten(2) ^ self.fill.repeat(images.shape[2])).view_as(images)
+        return differing.mul_(hidden.view(torch.uint8)).bitwise_xor_(images), hidden

@@ -25,7 +25,7 @@ from thriftseg.models.foundation_upsampling import CELLS
 from thriftseg.models.network import Network
 from thriftseg.plan.stages import FinetunePlan
 from thriftseg.tasks.segmentation import SegmentationTask
-from thriftseg.tasks.task import Batch, unit_images
+from thriftseg.tasks.task import Batch
 
 MIRRORED_ZOOM = 2 / 3
 """Mirrored views are smaller too: they add variety at under half the cost."""
@@ -80,7 +80,7 @@ class FrozenTask(SegmentationTask):
         return super().parameter_groups()[:1]
 
     def logits(self, batch: Batch) -> Tensor:
-        return self.network.decode(batch["features"].permute(0, 3, 1, 2), self.normalised(unit_images(batch["image"])))
+        return self.network.decode(batch["features"].permute(0, 3, 1, 2), self.normalise(batch["image"]))
 
     def segmenter(self) -> Segmenter:
         return self._segmenter
@@ -96,7 +96,7 @@ class FrozenTask(SegmentationTask):
             labels = resize_labels(labels, rows * CELLS, columns * CELLS)
             for spans in _tiles(rows, columns, cached.tile_side // patch):
                 large, cells = (tuple(slice(a * unit, b * unit) for a, b in spans) for unit in (patch, CELLS))
-                tile = self.normalised(unit_images(torch.tensor(scaled[large], device=self.mean.device)[None]))
+                tile = self.normalise(torch.tensor(scaled[large], device=self.device)[None])
                 yield _View(cached.features(tile[0]), small[cells], labels[cells])
 
 

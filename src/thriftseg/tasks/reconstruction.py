@@ -49,14 +49,14 @@ class ReconstructionTask(PretrainingTask):
 
     def picture(self, batch: Batch) -> Pixels:
         truth, corrupted, _, restored = self._restore(batch)
-        return picture_grid(corrupted, truth, restored)
+        return picture_grid(unit_images(corrupted), truth, restored)
 
     def _restore(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The truth, its corruption, what is hidden, and the reconstruction; images on the 0..1 scale."""
-        truth = unit_images(batch["image"]).contiguous()
-        corrupted, hidden = self.corrupt(truth, batch["seed"])
-        coarse = self.network.coarse(self.normalised(corrupted)).float().contiguous() * self.std + self.mean
-        return truth, corrupted, hidden, resize(coarse, *truth.shape[2:])
+        """The truth, the corrupted pixels, what is hidden, and the reconstruction."""
+        truth = unit_images(batch["image"])
+        corrupted, hidden = self.corrupt(batch["image"], batch["seed"])
+        coarse = self.normalise.undo(self.network.coarse(self.normalise(corrupted)).float().contiguous())
+        return truth, corrupted, hidden.permute(0, 3, 1, 2), resize(coarse, *truth.shape[2:])
 
     def _losses(self, truth: Tensor, hidden: Tensor, restored: Tensor, total: Total) -> dict[str, Tensor]:
         if self.recipe.hidden_only:

@@ -18,7 +18,7 @@ from thriftseg.models.network import Network, resize
 from thriftseg.plan.recipes import CrfLoss
 from thriftseg.plan.stages import FinetunePlan
 from thriftseg.scores import mean_iou, pixel_counts
-from thriftseg.tasks.task import Batch, Step, Task, unit_images
+from thriftseg.tasks.task import Batch, Step, Task
 
 # Of cross-entropy and of the Jaccard loss.
 LOSS_WEIGHTS = {"cross_entropy": (1, 0), "jaccard": (0, 1), "both": (1, 1)}
@@ -53,7 +53,7 @@ class SegmentationTask(Task):
 
     def logits(self, batch: Batch) -> Tensor:
         """At the network's own stride."""
-        return self.learner().coarse(self.normalised(unit_images(batch["image"])))
+        return self.learner().coarse(self.normalise(batch["image"]))
 
     def forward(self, batch: Batch, step: Step) -> dict[str, Tensor]:
         logits = self.logits(batch)
@@ -80,13 +80,13 @@ class SegmentationTask(Task):
         return metrics["miou"]
 
     def segmenter(self) -> Segmenter:
-        return Segmenter(self.card, self.network, self.mean.device)
+        return Segmenter(self.card, self.network, self.device)
 
     def _predict(self, batch: Batch) -> Pixels:
         if self.whole_images:
             _, height, width = batch["mask"].shape
             return next(self.segmenter().predict_many([(batch["image"][0].cpu().numpy(), (height, width))]))
-        logits = self.network(self.normalised(unit_images(batch["image"])))
+        logits = self.network(self.normalise(batch["image"]))
         return logits.max(1).indices.byte().cpu().numpy()
 
 

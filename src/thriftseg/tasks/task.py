@@ -12,6 +12,7 @@ from thriftseg.data.catalog import Pixels
 from thriftseg.data.samples import Samples
 from thriftseg.losses.reduction import Total, whole_batch
 from thriftseg.models.card import Normalisation
+from thriftseg.models.normaliser import Normaliser
 
 Batch = dict[str, Tensor]
 
@@ -34,10 +35,11 @@ class Task(nn.Module, ABC):
 
     def __init__(self, normalisation: Normalisation) -> None:
         super().__init__()
-        self.mean: Tensor
-        self.std: Tensor
-        self.register_buffer("mean", torch.tensor(normalisation.mean).view(3, 1, 1), persistent=False)
-        self.register_buffer("std", torch.tensor(normalisation.std).view(3, 1, 1), persistent=False)
+        self.normalise = Normaliser(normalisation)
+
+    @property
+    def device(self) -> torch.device:
+        return self.normalise.mean.device
 
     @abstractmethod
     def forward(self, batch: Batch, step: Step) -> dict[str, Tensor]:
@@ -65,9 +67,6 @@ class Task(nn.Module, ABC):
         """What the model makes of a few validation samples."""
         return None
 
-    def normalised(self, images: Tensor) -> Tensor:
-        return (images - self.mean) / self.std
-
 
 def weighted_by_size(means: dict[str, Tensor], batch: Batch) -> dict[str, Tensor]:
     size = torch.ones_like(batch["seed"]).sum()
@@ -75,8 +74,8 @@ def weighted_by_size(means: dict[str, Tensor], batch: Batch) -> dict[str, Tensor
 
 
 def unit_images(images: Tensor) -> Tensor:
-    """A batch's (B, H, W, 3) uint8 images as (B, 3, H, W) in 0..1. They stay channels-last."""
-    return images.permute(0, 3, 1, 2) / 255
+    """A batch's (B, H, W, 3) uint8 images as (B, 3, H, W) in 0..1."""
+    return images.permute(0, 3, 1, 2).contiguous().float().div_(255)
 
 
 def picture_grid(*rows: Tensor) -> Pixels:

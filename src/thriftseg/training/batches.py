@@ -12,9 +12,10 @@ import torch
 from torch.utils.data import DataLoader
 
 from thriftseg.data.samples import Key, Samples
+from thriftseg.host import usable_cores
 from thriftseg.plan.recipes import Schedule
 from thriftseg.tasks.task import Batch
-from thriftseg.training.launch import die_with_parent, usable_cores
+from thriftseg.training.launch import die_with_parent
 from thriftseg.training.ranks import Ranks
 
 SEEDS = 2**30

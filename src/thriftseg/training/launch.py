@@ -8,6 +8,8 @@ import subprocess
 import sys
 import tempfile
 
+from thriftseg.host import usable_cores
+
 STORE_VARIABLE = "THRIFTSEG_STORE"
 PR_SET_PDEATHSIG = 1
 
@@ -54,7 +56,3 @@ def launch(ranks: int, arguments: list[str]) -> int:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches torchrun by itself
         signal.signal(signal.SIGTERM, lambda *_: torchrun.terminate())
         return torchrun.wait()
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

@@ -15,7 +15,7 @@ from thriftseg.console import Progress, say
 from thriftseg.data.catalog import Pixels
 from thriftseg.data.samples import Samples
 from thriftseg.errors import ThriftsegError
-from thriftseg.hardware import autocast_dtype, keep_freed_memory
+from thriftseg.hardware import autocast, autocast_dtype
 from thriftseg.plan.recipes import Schedule
 from thriftseg.scores import History
 from thriftseg.tasks.task import Batch, Step, Task
@@ -61,8 +61,6 @@ class Trainer:
         self.task, self.schedule, self.seed, self.ranks = task, schedule, seed, ranks
         self.steps = schedule.total_steps(len(task.training_samples))
         self.position = Position()
-        if ranks.device.type == "cpu":
-            keep_freed_memory()
         task.to(ranks.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._parallel = ranks.parallel(task)
         self._optimiser = build_optimiser(task.parameter_groups(), schedule)
@@ -122,7 +120,7 @@ class Trainer:
         for group, rate in zip(self._optimiser.param_groups, self._rates, strict=True):
             group["lr"] = rate * rate_factor(self.schedule, position.step, self.steps)
         step = Step(position.step, position.step / self.steps, self.ranks.total)
-        with self._autocast():
+        with autocast(self.ranks.device, self._dtype):
             losses = self._parallel(batch, step)
         self._scaler.scale(losses["loss"]).backward()
         self._scaler.step(self._optimiser)
@@ -200,13 +198,10 @@ class Trainer:
         self.position = Position(**state["position"])
         self.position.recent = {name: total.to(self.ranks.device) for name, total in self.position.recent.items()}
 
-    def _autocast(self) -> torch.autocast:
-        return torch.autocast(self.ranks.device.type, self._dtype, enabled=self._dtype is not None)
-
     @contextmanager
     def _evaluating(self) -> Iterator[None]:
         self.task.eval()
-        with torch.no_grad(), self._autocast():
+        with torch.no_grad(), autocast(self.ranks.device, self._dtype):
             yield
         self.task.train()
 

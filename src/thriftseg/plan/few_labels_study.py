@@ -64,7 +64,7 @@ UNFROZEN = {
     **{"learning_rate": 2e-4, "encoder_rate": 5e-6, "decay": "poly"},
 }
 CONSISTENCY = {**UNFROZEN, "runs": "none", "confidence": 0.95, "ema_decay": 0.996}
-STUDENT = {**UNET, "runs": "none", "confidence": 0.7, "labelled_share": 0.1, "encoder_rate": 2e-4}
+STUDENT = {**UNET, "runs": "none", "confidence": 0.7, "labelled_share": 0.1}
 CRF_LOSS = {"weight": 2.0, "start": 0.2, "sigma_rgb": 15, "sigma_xy": 0.1}
 
 
@@ -89,7 +89,7 @@ class FewLabelsStudy(Study):
                 "unet": {**UNET, "runs": "single", "steps": 600, "batch_size": 8, "size": 224, "short_side": 256},
                 "consistency": {**CONSISTENCY, "steps": 300, "batch_size": 4, "size": 224, "short_side": 336},
             },
-            "student": {**STUDENT, "steps": 2000, "size": 192, "short_side": 224, "validations": 4},
+            "student": {**STUDENT, "steps": 4500, "size": 192, "short_side": 224, "validations": 6},
             "crf_loss": CRF_LOSS,
         },
         "paper": {

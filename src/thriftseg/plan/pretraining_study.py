@@ -78,7 +78,7 @@ class PretrainingStudy(Study):
                 },
                 "barlow": {
                     **{"epochs": 8, "batch_size": 64, "size": 96, "validations": 8, "projector": [1024, 1024, 1024]},
-                    **{"optimiser": "lars", "learning_rate": 0.4, "weight_decay": 1e-6, "final_rate": 0.001},
+                    **{"optimiser": "lars", "learning_rate": 2.0, "weight_decay": 1e-6, "final_rate": 0.001},
                 },
             },
             "finetune": {**SHORT_FINETUNING, "epochs": 30, "size": 128, "validations": 6},

@@ -30,7 +30,7 @@ ON_GPU = DEVICE.type == "cuda"
 WARMUP_STEPS, TIMED_STEPS = (10, 40) if ON_GPU else (4, 4)
 ROUNDS = 2
 Sides = dict[str, Callable[[], float]]
-CONTEXT = Context(study="benchmark", profile="paper", experiment="benchmark", source="voc", stages=[])
+CONTEXT = Context(study="benchmark", profile="paper", experiment="benchmark", source="voc", stages={})
 
 
 @dataclass

@@ -4,7 +4,7 @@ from thriftseg.training.batches import collate
 
 
 def run_stage(plan):
-    execute("stage", plan, Context(study="", profile="", experiment="", source="", stages=["stage"]), wait=False)
+    execute("stage", plan, Context(study="", profile="", experiment="", source="", stages={}), wait=False)
     return plan.out
 
 

@@ -14,12 +14,12 @@ from thriftseg.plan.stages import Context
 from thriftseg.tracking.delivery import metric_key
 from thriftseg.tracking.journal import recording
 
-CONTEXT = Context(study="s", profile="p", experiment="e", source="demo", stages=[])
+CONTEXT = Context(study="s", profile="p", experiment="e", source="demo", stages={})
 STAGE = """
 import os, sys
 from thriftseg.plan.stages import Context
 from thriftseg.tracking.journal import recording
-CONTEXT = Context(study="s", profile="p", experiment="e", source="demo", stages=[])
+CONTEXT = Context(study="s", profile="p", experiment="e", source="demo", stages={})
 with recording(sys.argv[1], CONTEXT, "stage", {"rate": "1"}) as journal:
     for step in range(3):
         journal.metrics({"loss": step}, step)

@@ -25,7 +25,9 @@ def run_study(study: Study, until: str = "aggregate") -> None:
     """In the current folder. Runs reach MLflow when `aggregate` ends."""
     plans = write_plans(study)
     context = Context.read(workspace.PLANS / CONTEXT_FILE)
-    for stage in context.stages[: context.stages.index(until) + 1]:
+    for stage in context.stages:
         if stage != "split":
             shutil.rmtree(plans[stage].out, ignore_errors=True)
         execute(stage, plans[stage], context, wait=stage == "aggregate")
+        if stage == until:
+            break

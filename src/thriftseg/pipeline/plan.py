@@ -28,7 +28,7 @@ def write_plans(study: Study) -> dict[str, StagePlan]:
         profile=study.profile,
         experiment=f"{study.study}, {study.profile}" + " (generated images)" * generated,
         source=study.data.source,
-        stages=[name for name, plan in plans.items() if not isinstance(plan, Skip)],
+        stages={name: plan.kind for name, plan in plans.items() if not isinstance(plan, Skip)},
     ).write(workspace.PLANS / CONTEXT_FILE)
     if not workspace.KEPT_SPLITS.exists():  # `split` depends on it
         workspace.KEPT_SPLITS.write_text("image,split\n")

@@ -146,6 +146,11 @@ class AggregatePlan(StagePlan):
         return [run / "scores" for run in self.runs]
 
 
+def read_plan(kind: str, file: Path) -> StagePlan:
+    (plan_type,) = (plan_type for plan_type in StagePlan.__subclasses__() if plan_type.kind == kind)
+    return plan_type.read(file)
+
+
 class Context(Record):
     """What labels a study's runs and progress. No stage depends on it."""
 
@@ -153,7 +158,8 @@ class Context(Record):
     profile: str
     experiment: str
     source: str
-    stages: list[str]
+    stages: dict[str, str]
+    """The kind of each selected stage, in an order in which they can run."""
 
 
 CONTEXT_FILE = "context.json"

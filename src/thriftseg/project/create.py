@@ -20,10 +20,10 @@ from thriftseg.data.sources.detect import read_catalog
 from thriftseg.data.splits import Splits, preview_splits
 from thriftseg.data.survey import survey
 from thriftseg.errors import ThriftsegError
+from thriftseg.pipeline.estimate import DataSize, estimate
 from thriftseg.plan.params import settings_from
 from thriftseg.plan.study import Study
 from thriftseg.plan.typed import assigned, overlay
-from thriftseg.project.estimate import estimate_seconds
 from thriftseg.project.suiting import suited_settings
 from thriftseg.template import study_folder, template_root
 
@@ -115,9 +115,10 @@ def _summary(study: Study, splits: Splits, classes: int) -> str:
     counts = " / ".join(f"{len(splits.labelled[split]):,}" for split in SPLITS)
     scale = f"crops at {study.data.scale:g} of the images' size" if study.data.scale else "whole images"
     packs = bytes_needed(splits.labelled, splits.pool if study.needs_pool() else {}, study.data)
-    seconds, kept = estimate_seconds(study, splits, classes)
+    train, val, test = ([(item.height, item.width) for item in splits.labelled[split]] for split in SPLITS)
+    seconds, kept = estimate(study.training_stages(), DataSize(train, val, test, len(splits.pool["train"]), classes))
     return (
         f"{classes} classes; {counts} labelled images in train / val / test, and {unlabelled:,} unlabelled.\n"
         f"The {study.study} study, profile {study.profile}, will train on {scale}.\n"
-        f"It needs about {byte_size(packs + kept)} of disk and {duration(seconds)} on this machine."
+        f"It needs about {byte_size(packs + kept)} of disk and {duration(sum(seconds.values()))} on this machine."
     )

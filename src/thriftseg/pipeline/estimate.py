@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import torch
 
-from thriftseg.data.splits import Splits
-from thriftseg.data.survey import Surveyed
 from thriftseg.hardware import autocast, autocast_dtype, default_device
 from thriftseg.models.card import Architecture, Scale
 from thriftseg.models.networks import build_network
 from thriftseg.plan.recipes import BarlowTwins
-from thriftseg.plan.stages import FinetunePlan, PretrainPlan, TeachPlan
-from thriftseg.plan.study import Study
+from thriftseg.plan.stages import FinetunePlan, PretrainPlan, StagePlan, TeachPlan
+
+Shapes = list[tuple[int, int]]
+"""Each image's height and width."""
 
 STAGE_SECONDS = 8
 """Imports, loading and tracking."""
@@ -33,16 +33,30 @@ class Measured(NamedTuple):
     weight_bytes: int
 
 
-def estimate_seconds(study: Study, splits: Splits, classes: int) -> tuple[float, int]:
-    """The seconds, and the bytes of cached features and of the weights that DVC and MLflow each keep."""
-    plans = list(study.training_stages().values())
-    train, val, test = splits.labelled.values()
-    pool = len(splits.pool["train"]) or len(train)
+class DataSize(NamedTuple):
+    train: Shapes
+    val: Shapes
+    test: Shapes
+    pool: int
+    """Unlabelled images to train on."""
+    classes: int
+
+
+class Estimate(NamedTuple):
+    seconds: dict[str, float]
+    """Of each stage that runs a network."""
+    kept_bytes: int
+    """Of cached features, and of the weights that DVC and MLflow each keep."""
+
+
+def estimate(plans: dict[str, StagePlan], data: DataSize) -> Estimate:
+    train, val, test, pool, classes = data
+    pool = pool or len(train)
     ranks = max(1, torch.cuda.device_count())
-    seconds, size, features, cached_pixels, slowest_image = 0.0, 0, 0.0, 0, 0.0
-    for plan in plans:
+    seconds, kept_bytes, cached_pixels, slowest_image = {}, 0, 0, 0.0
+    for stage, plan in plans.items():
         if isinstance(plan, TeachPlan):
-            seconds += slowest_image * min(plan.images or pool, pool)
+            seconds[stage] = STAGE_SECONDS + slowest_image * min(plan.images or pool, pool)
         if not isinstance(plan, PretrainPlan | FinetunePlan):
             continue
         recipe = plan.recipe
@@ -50,27 +64,27 @@ def estimate_seconds(study: Study, splits: Splits, classes: int) -> tuple[float,
         forward, weight_bytes = _measure(unet or plan.architecture, classes)  # type: ignore[union-attr]
         steps = recipe.total_steps(pool if unet else len(train))
         training = (1 + BACKWARD_SHARE) * forward * steps * recipe.batch_size * recipe.size**2 / ranks
-        seconds += STAGE_SECONDS
-        size += 2 * weight_bytes
+        kept_bytes += 2 * weight_bytes
         if isinstance(plan, PretrainPlan):
-            seconds += training * (1.4 if isinstance(recipe, BarlowTwins) else 1)  # two views, no decoder
+            views = 1.4 if isinstance(recipe, BarlowTwins) else 1  # two, but no decoder
+            seconds[stage] = STAGE_SECONDS + training * views
             continue
         scored = _pixels(plan, val) * (1 + recipe.validations) + _pixels(plan, test)
         slowest_image = max(slowest_image, forward * _pixels(plan, val) / len(val))
-        if plan.frozen_views:
-            cached_pixels = _pixels(plan, train) * plan.frozen_views + _pixels(plan, val + test)
-            features = forward * cached_pixels
         work = training * (3.3 if plan.consistency else 1) + forward * scored  # two strong views and the teacher's
-        seconds += work * (FROZEN_DECODER_SHARE if plan.frozen_views else 1)
+        seconds[stage] = STAGE_SECONDS + work * (FROZEN_DECODER_SHARE if plan.frozen_views else 1)
+        if plan.frozen_views and not cached_pixels:
+            cached_pixels = _pixels(plan, train) * plan.frozen_views + _pixels(plan, val + test)
+            seconds[stage] += forward * cached_pixels
         if plan.postprocess:
-            seconds += forward * _pixels(plan, val + test)
-            seconds += CRF_SECONDS_PER_PIXEL * sum(item.height * item.width for item in val + test)
-    return seconds + features, size + cached_pixels * FEATURE_BYTES_PER_PIXEL
+            seconds[stage] += forward * _pixels(plan, val + test)
+            seconds[stage] += CRF_SECONDS_PER_PIXEL * sum(map(math.prod, val + test))
+    return Estimate(seconds, kept_bytes + cached_pixels * FEATURE_BYTES_PER_PIXEL)
 
 
-def _pixels(plan: FinetunePlan, items: list[Surveyed]) -> int:
+def _pixels(plan: FinetunePlan, shapes: Shapes) -> int:
     scale = Scale(factor=plan.scale) if plan.scale else Scale(short_side=plan.recipe.short_side or plan.recipe.size)
-    return sum(math.prod(scale.size_for(item.height, item.width)) for item in items)
+    return sum(math.prod(scale.size_for(*shape)) for shape in shapes)
 
 
 @cache

@@ -90,8 +90,8 @@ def test_weights_that_cannot_be_fetched_say_how_to_supply_them(tmp_path, monkeyp
         raise ThriftsegError(f"{url}: no connection")
 
     monkeypatch.setattr(pretrained, "fetch", unreachable)
-    with pytest.raises(ThriftsegError, match=r"no connection.*weights\.files"):
-        fetch_pretrained("rotnet", None, tmp_path, tmp_path / "out", "rotnet")
+    with pytest.raises(ThriftsegError, match=r"no connection.*weights\.files\.arm$"):
+        fetch_pretrained("rotnet", None, tmp_path, tmp_path / "out", "arm")
     with pytest.raises(ThriftsegError, match=r"resnet18\.a1_in1k"):
         fetch_pretrained("resnet18.misspelt", None, tmp_path, tmp_path / "out", "arm")
     assert not (tmp_path / "out").exists()

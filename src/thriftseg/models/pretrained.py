@@ -26,7 +26,9 @@ def fetch_pretrained(weights: str, file: Path | None, cache: Path, out: Path, ar
     with SkipRandomInit():
         wanted = build_encoder(name).state_dict()
     normalisation = _normalisation(weights)
-    published = {_spelling(key): value for key, value in (_read(file) if file else _download(weights, cache)).items()}
+    published = {
+        _spelling(key): value for key, value in (_read(file) if file else _download(weights, cache, arm)).items()
+    }
     tensors = {}
     for key, blank in wanted.items():
         if _spelling(key) in published:
@@ -67,7 +69,7 @@ def _normalisation(weights: str) -> Normalisation:
     return Normalisation.model_validate({"mean": settings.mean, "std": settings.std})
 
 
-def _download(weights: str, cache: Path) -> dict[str, Tensor]:
+def _download(weights: str, cache: Path, arm: str) -> dict[str, Tensor]:
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     try:
         if weights not in CHECKPOINTS:
@@ -79,7 +81,7 @@ def _download(weights: str, cache: Path) -> dict[str, Tensor]:
         cause = str(error).strip().partition("\n")[0]
         raise ThriftsegError(
             f"the weights '{weights}' could not be fetched ({cause}). Download them yourself and give the file in "
-            f"params.yaml, in the setting weights.files: {{{weights}: path/to/file}}"
+            f"params.yaml, in the setting weights.files.{arm}"
         ) from error
     return _read(file)
 

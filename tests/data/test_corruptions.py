@@ -8,7 +8,9 @@ from scipy import ndimage
 
 from thriftseg.data.corruptions import CORRUPTIONS
 from thriftseg.data.noise import uniform
+from thriftseg.models.card import Normalisation
 from thriftseg.plan.recipes import Cutout
+from thriftseg.tasks.corrupting import Corrupter
 
 
 def hidden(name, count=200, side=64, images=None, **cutout):
@@ -45,6 +47,14 @@ def test_cutouts_hide_the_published_share_by_pixel_or_by_channel(name, share, op
     by_pixel = whole_pixels(masks)
     assert 0.3 < by_pixel.float().mean() < 0.7
     assert [masks[kind].float().mean().item() for kind in (by_pixel, ~by_pixel)] == pytest.approx([share] * 2, abs=0.03)
+
+
+@pytest.mark.parametrize("name", CORRUPTIONS)
+def test_hidden_values_take_the_mean_colour_and_the_rest_stay(name):
+    images = torch.randint(256, (6, 33, 33, 3), dtype=torch.uint8)
+    corrupter = Corrupter(name, Cutout(), Normalisation(mean=(0.2, 0.4, 1), std=(1, 1, 1)))
+    corrupted, masks = corrupter(images, torch.arange(6))
+    assert corrupted.equal(torch.where(masks, torch.tensor([51, 102, 255]), images).byte())
 
 
 def test_hide_and_seek_uses_square_cells_of_varying_size_and_offset():

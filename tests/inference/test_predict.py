@@ -1,7 +1,9 @@
 import csv
+from functools import partial
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 from tests.inference.colour_model import colour_segmenter, stripes
@@ -51,6 +53,19 @@ def test_masks_overlays_and_table(predict, tmp_path):
     assert second["image"] == "'=1+1.png"
     assert [float(first[name]) for name in ("soil", "'=crop", "weed")] == pytest.approx([1 / 2, 1 / 3, 1 / 6], abs=0.02)
     assert (first["width"], first["height"]) == ("72", "48") and 0.95 < float(first["confidence"]) < 1
+
+
+def test_images_of_mixed_sizes_keep_their_masks_and_their_order_on_several_threads(predict, tmp_path, request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(2)
+    truths = {
+        put(tmp_path / "in" / f"{turns}.png", np.rot90(IMAGE, turns)): np.rot90(MASK, turns) for turns in range(8)
+    }
+    assert predict([tmp_path / "in"], tmp_path / "out", table=tmp_path / "cover.csv") == 0
+    assert [row["image"] for row in read_table(tmp_path / "cover.csv")] == list(map(str, truths))
+    for file, truth in truths.items():
+        assert (np.asarray(Image.open(tmp_path / "out" / file.name)) == truth).mean() > 0.97
+    assert torch.get_num_threads() == 2
 
 
 def test_bad_files_are_named_and_the_rest_are_done(predict, tmp_path, capsys):

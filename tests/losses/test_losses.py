@@ -12,6 +12,7 @@ from thriftseg.labels import PADDING, VOID
 from thriftseg.losses.barlow import barlow_terms
 from thriftseg.losses.ms_ssim import ms_ssim
 from thriftseg.losses.segmentation import segmentation_losses
+from thriftseg.losses.separable import Band
 from thriftseg.scores import class_iou, mean_iou, pixel_counts
 
 seeds = st.integers(0, 2**31)
@@ -34,6 +35,18 @@ def test_segmentation_losses_and_gradients_match_torch_and_toolbelt_on_the_label
         torch.testing.assert_close(ours, theirs)
         gradients = (torch.autograd.grad(loss, logits, retain_graph=True) for loss in (ours, theirs))
         torch.testing.assert_close(*gradients, atol=1e-6, rtol=1e-3)
+
+
+@given(seeds, st.integers(1, 100), st.integers(1, 100), st.sampled_from([-1, -2]))
+def test_a_band_multiplies_as_its_whole_matrix_does(seed, inputs, outputs, axis):
+    torch.manual_seed(seed)
+    distance = (torch.arange(inputs)[:, None] - torch.arange(outputs) * inputs / outputs).abs()
+    matrix = torch.randn(inputs, outputs) * (distance < 3)
+    maps = torch.randn(2, 3, 5, inputs).transpose(-1, axis).contiguous().requires_grad_()
+    results = Band(matrix, maps.device)(maps, axis), maps @ matrix if axis == -1 else matrix.T @ maps
+    torch.testing.assert_close(*results)
+    slopes = torch.randn_like(results[0])
+    torch.testing.assert_close(*(torch.autograd.grad(result, maps, slopes) for result in results))
 
 
 def test_a_crop_without_labels_gives_zero_loss_and_gradient():

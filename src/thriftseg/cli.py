@@ -49,7 +49,7 @@ def check(
     """Count the images and classes, and list every problem. Exits with 1 if a run would stop."""
     import tempfile
 
-    from thriftseg.data.check import check
+    from thriftseg.data.checking.check import check
 
     if sheet is None and not as_json:
         sheet = Path(tempfile.mkdtemp(prefix="thriftseg-"), "contact-sheet.png")

@@ -3,8 +3,8 @@
 import numpy as np
 from PIL import Image
 
+from thriftseg.data.checking.survey import survey
 from thriftseg.data.sources.detect import read_catalog
-from thriftseg.data.survey import survey
 from thriftseg.plan.data_settings import DataSettings
 
 

@@ -5,7 +5,7 @@ import tarfile
 import pytest
 
 from tests.voc_archives import Ids, as_tar, as_zip, build_archives, serve, trust, write_files
-from thriftseg.data.archives import ARCHIVES, provide
+from thriftseg.data.fetching.archives import ARCHIVES, provide
 from thriftseg.data.sources.voc import is_pascal_voc, read_pascal_voc
 from thriftseg.errors import ThriftsegError
 from thriftseg.plan.data_settings import DataSettings

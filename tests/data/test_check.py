@@ -5,7 +5,7 @@ import numpy as np
 from PIL import Image
 
 from tests.data.drawn_data import photo, regions, save, write_set
-from thriftseg.data.check import check
+from thriftseg.data.checking.check import check
 from thriftseg.plan.data_settings import DataSettings
 
 

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from thriftseg.data.corruptions import CORRUPTIONS
-from thriftseg.data.noise import uniform
+from thriftseg.data.sampling.corruptions import CORRUPTIONS
+from thriftseg.data.sampling.noise import uniform
 from thriftseg.models.card import Normalisation
 from thriftseg.plan.recipes import Cutout
 from thriftseg.tasks.corrupting import Corrupter

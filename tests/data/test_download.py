@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.voc_archives import serve
-from thriftseg.data import download
-from thriftseg.data.download import fetch, public_url
+from thriftseg.data.fetching import download
+from thriftseg.data.fetching.download import fetch, public_url
 from thriftseg.errors import ThriftsegError
 
 CONTENT = random.Random(0).randbytes(300_000)

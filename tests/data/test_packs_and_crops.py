@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from thriftseg.data.augment import resized_crops, zoomed_crops
-from thriftseg.data.budgets import covering_order
 from thriftseg.data.packs import Pack, write_pack
 from thriftseg.data.resize import resize_labels
+from thriftseg.data.sampling.augment import resized_crops, zoomed_crops
+from thriftseg.data.splitting.budgets import covering_order
 from thriftseg.data.statistics import colour_statistics
 from thriftseg.labels import PADDING, VOID
 from thriftseg.models.card import Scale

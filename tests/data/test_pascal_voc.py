@@ -123,7 +123,7 @@ def test_real_voc_2007(real_data):
 
 def test_public_data_needs_no_heavy_library():
     code = (
-        "import sys, thriftseg.data.archives, thriftseg.data.weak, thriftseg.data.sources.demo;"
+        "import sys, thriftseg.data.fetching.archives, thriftseg.data.weak, thriftseg.data.sources.demo;"
         "print({'torch', 'mlflow', 'dvc'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

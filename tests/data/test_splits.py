@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 from tests.data.drawn_data import photo
 from thriftseg.data.catalog import SPLITS, Catalog, Sample
-from thriftseg.data.likeness import near_duplicates, signature
-from thriftseg.data.splits import assign_splits
-from thriftseg.data.survey import Survey, Surveyed
+from thriftseg.data.checking.survey import Survey, Surveyed
+from thriftseg.data.splitting.likeness import near_duplicates, signature
+from thriftseg.data.splitting.splits import assign_splits
 from thriftseg.errors import ThriftsegError
 from thriftseg.labels import LabelClass
 from thriftseg.plan.data_settings import DataSettings

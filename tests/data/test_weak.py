@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from tests.voc_archives import Ids, build_archives, jpeg, png, scribble_xml, scribbles, write_files
-from thriftseg.data.archives import provide
 from thriftseg.data.catalog import Sample
+from thriftseg.data.fetching.archives import provide
 from thriftseg.data.sources.voc import CLASS_NAMES, read_pascal_voc
 from thriftseg.data.weak import simulate_clicks, simulate_scribbles, weak_label_note, weak_label_reader
 from thriftseg.errors import ThriftsegError

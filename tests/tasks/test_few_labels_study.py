@@ -5,7 +5,7 @@ import torch
 from tests.tasks.running import first_batch, run_stage
 from thriftseg import workspace
 from thriftseg.data.packs import Pack
-from thriftseg.data.pool import Lesson, _balanced
+from thriftseg.data.sampling.pool import Lesson, _balanced
 from thriftseg.inference.segmenter import Segmenter
 from thriftseg.labels import VOID
 from thriftseg.models.card import WEIGHTS_FILE

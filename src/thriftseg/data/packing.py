@@ -9,10 +9,10 @@ from pathlib import Path
 
 from thriftseg.console import byte_size, say
 from thriftseg.data.catalog import SPLITS, Pixels, Sample, Split
+from thriftseg.data.checking.survey import Surveyed
 from thriftseg.data.images import read_image
 from thriftseg.data.packs import LABEL_SET_FILE, LabelSet, write_pack
 from thriftseg.data.resize import resize_image, resize_labels
-from thriftseg.data.survey import Surveyed
 from thriftseg.data.threads import map_in_threads
 from thriftseg.errors import ThriftsegError
 from thriftseg.files import replacing, text_hash

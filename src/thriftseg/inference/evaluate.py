@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from thriftseg.console import Progress, say
 from thriftseg.data.catalog import SPLITS, Catalog, Pixels, Sample, Split
+from thriftseg.data.checking.problems import some_of
+from thriftseg.data.checking.survey import Survey, survey
 from thriftseg.data.images import read_image
-from thriftseg.data.problems import some_of
 from thriftseg.data.sources.detect import read_catalog
 from thriftseg.data.sources.names import fold
-from thriftseg.data.survey import Survey, survey
 from thriftseg.errors import ThriftsegError
 from thriftseg.inference.overlap import overlapped
 from thriftseg.inference.segmenter import Segmenter

@@ -10,7 +10,7 @@ import torch
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor
 
-from thriftseg.data.download import fetch
+from thriftseg.data.fetching.download import fetch
 from thriftseg.errors import ThriftsegError
 from thriftseg.models.card import Normalisation, Origin, PretrainedCard
 from thriftseg.models.encoders import build_encoder

@@ -5,7 +5,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from thriftseg import workspace
-from thriftseg.data.archives import provide
+from thriftseg.data.fetching.archives import provide
 from thriftseg.data.sources.demo import generate_demo
 from thriftseg.files import text_hash
 from thriftseg.pipeline.job import Job

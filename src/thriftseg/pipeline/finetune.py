@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from thriftseg.console import duration, say
-from thriftseg.data.budgets import covering_order
 from thriftseg.data.packs import LABEL_SET_FILE, LabelSet, Pack
-from thriftseg.data.pool import whole_pool, with_pseudo_labels
-from thriftseg.data.samples import Samples, Subset, Whole
+from thriftseg.data.sampling.pool import whole_pool, with_pseudo_labels
+from thriftseg.data.sampling.samples import Samples, Subset, Whole
+from thriftseg.data.splitting.budgets import covering_order
 from thriftseg.hardware import describe
 from thriftseg.inference.segmenter import Segmenter
 from thriftseg.models.card import CARD_FILE, ModelCard, Origin, PretrainedCard, Scale

@@ -7,7 +7,7 @@ import numpy as np
 from thriftseg import workspace
 from thriftseg.console import duration, say
 from thriftseg.data.packs import Pack
-from thriftseg.data.samples import Samples, Subset, Whole
+from thriftseg.data.sampling.samples import Samples, Subset, Whole
 from thriftseg.models.card import CARD_FILE, Normalisation, Origin, PretrainedCard
 from thriftseg.models.storage import save_weights
 from thriftseg.models.transfer import transfer

@@ -6,13 +6,13 @@ import numpy as np
 
 from thriftseg import workspace
 from thriftseg.console import say
-from thriftseg.data.budgets import covering_order
 from thriftseg.data.catalog import SPLITS
+from thriftseg.data.checking.problems import mention, stop_on
+from thriftseg.data.checking.survey import Surveyed, survey
 from thriftseg.data.packing import Packer
-from thriftseg.data.problems import mention, stop_on
 from thriftseg.data.sources.detect import read_catalog
-from thriftseg.data.splits import assign_splits
-from thriftseg.data.survey import Surveyed, survey
+from thriftseg.data.splitting.budgets import covering_order
+from thriftseg.data.splitting.splits import assign_splits
 from thriftseg.data.weak import weak_label_note, weak_label_reader
 from thriftseg.errors import ThriftsegError
 from thriftseg.pipeline.download import provided_source

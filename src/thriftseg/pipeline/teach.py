@@ -8,7 +8,7 @@ from thriftseg import workspace
 from thriftseg.console import Progress
 from thriftseg.data.catalog import Pixels
 from thriftseg.data.packs import write_pack
-from thriftseg.data.pool import LESSON_FILE, MASKS_PACK, Lesson, whole_pool
+from thriftseg.data.sampling.pool import LESSON_FILE, MASKS_PACK, Lesson, whole_pool
 from thriftseg.inference.segmenter import Segmenter
 from thriftseg.labels import VOID
 from thriftseg.models.card import Scale

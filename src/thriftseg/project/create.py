@@ -14,11 +14,11 @@ from scmrepo.git import Git
 from thriftseg import workspace
 from thriftseg.console import byte_size, duration, say
 from thriftseg.data.catalog import SPLITS
+from thriftseg.data.checking.problems import mention, stop_on
+from thriftseg.data.checking.survey import survey
 from thriftseg.data.packing import bytes_needed
-from thriftseg.data.problems import mention, stop_on
 from thriftseg.data.sources.detect import read_catalog
-from thriftseg.data.splits import Splits, preview_splits
-from thriftseg.data.survey import survey
+from thriftseg.data.splitting.splits import Splits, preview_splits
 from thriftseg.errors import ThriftsegError
 from thriftseg.pipeline.estimate import DataSize, estimate
 from thriftseg.plan.params import settings_from

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from thriftseg.data.splits import Splits
-from thriftseg.data.survey import Survey
+from thriftseg.data.checking.survey import Survey
+from thriftseg.data.splitting.splits import Splits
 from thriftseg.plan.pretraining_study import PretrainingStudy
 from thriftseg.plan.recipes import Schedule
 from thriftseg.plan.scribbles_study import ScribblesStudy

@@ -4,9 +4,9 @@ from itertools import pairwise
 
 from torch import Tensor, nn
 
-from thriftseg.data.augment import barlow_views
 from thriftseg.data.catalog import Pixels
-from thriftseg.data.samples import Samples, TwoViews
+from thriftseg.data.sampling.augment import barlow_views
+from thriftseg.data.sampling.samples import Samples, TwoViews
 from thriftseg.losses.barlow import barlow_terms
 from thriftseg.models.card import Normalisation
 from thriftseg.models.encoders import build_encoder

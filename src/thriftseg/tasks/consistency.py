@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from thriftseg.data.augment import Augmentation, strong_colours
-from thriftseg.data.noise import uniform
-from thriftseg.data.samples import Key, Samples
+from thriftseg.data.sampling.augment import Augmentation, strong_colours
+from thriftseg.data.sampling.noise import uniform
+from thriftseg.data.sampling.samples import Key, Samples
 from thriftseg.labels import PADDING, VOID
 from thriftseg.losses.reduction import batch_mean
 from thriftseg.losses.segmentation import segmentation_losses

@@ -1,7 +1,7 @@
 import torch
 from torch import Tensor, nn
 
-from thriftseg.data.corruptions import CORRUPTIONS
+from thriftseg.data.sampling.corruptions import CORRUPTIONS
 from thriftseg.models.card import Normalisation
 from thriftseg.plan.recipes import Corruption, Cutout
 

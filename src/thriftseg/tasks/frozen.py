@@ -15,7 +15,7 @@ from thriftseg import workspace
 from thriftseg.console import Progress
 from thriftseg.data.catalog import Pixels
 from thriftseg.data.resize import resize_image, resize_labels
-from thriftseg.data.samples import Key, Samples
+from thriftseg.data.sampling.samples import Key, Samples
 from thriftseg.hardware import default_device
 from thriftseg.inference.segmenter import Segmenter
 from thriftseg.models.card import ModelCard

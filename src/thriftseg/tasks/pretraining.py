@@ -3,7 +3,7 @@ from typing import ClassVar, Literal
 
 from torch import Tensor, nn
 
-from thriftseg.data.samples import Samples
+from thriftseg.data.sampling.samples import Samples
 from thriftseg.tasks.task import Task
 
 

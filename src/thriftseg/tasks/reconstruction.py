@@ -4,9 +4,9 @@ import pytorch_msssim
 import torch
 from torch import Tensor
 
-from thriftseg.data.augment import resized_crops
 from thriftseg.data.catalog import Pixels
-from thriftseg.data.samples import CentreCrops, Crops, Samples
+from thriftseg.data.sampling.augment import resized_crops
+from thriftseg.data.sampling.samples import CentreCrops, Crops, Samples
 from thriftseg.losses.ms_ssim import ms_ssim
 from thriftseg.losses.reduction import Total, batch_mean, full_precision, whole_batch
 from thriftseg.models.card import Architecture, Normalisation

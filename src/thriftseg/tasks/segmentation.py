@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from thriftseg.crf import DenseCRFLoss
-from thriftseg.data.augment import Augmentation, resized_crops, zoomed_crops
 from thriftseg.data.catalog import Pixels
-from thriftseg.data.samples import CentreCrops, Crops, Samples
+from thriftseg.data.sampling.augment import Augmentation, resized_crops, zoomed_crops
+from thriftseg.data.sampling.samples import CentreCrops, Crops, Samples
 from thriftseg.inference.segmenter import Segmenter
 from thriftseg.labels import PADDING
 from thriftseg.losses.reduction import batch_mean

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torchvision.utils import make_grid
 
 from thriftseg.data.catalog import Pixels
-from thriftseg.data.samples import Samples
+from thriftseg.data.sampling.samples import Samples
 from thriftseg.losses.reduction import Total, whole_batch
 from thriftseg.models.card import Normalisation
 from thriftseg.models.normaliser import Normaliser

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader
 
-from thriftseg.data.samples import Key, Samples
+from thriftseg.data.sampling.samples import Key, Samples
 from thriftseg.host import usable_cores
 from thriftseg.plan.recipes import Schedule
 from thriftseg.tasks.task import Batch

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from thriftseg.console import Progress, say
 from thriftseg.data.catalog import Pixels
-from thriftseg.data.samples import Samples
+from thriftseg.data.sampling.samples import Samples
 from thriftseg.errors import ThriftsegError
 from thriftseg.hardware import autocast, autocast_dtype
 from thriftseg.plan.recipes import Schedule

@@ -9,8 +9,8 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 
 from thriftseg.data.catalog import Catalog, Problem, Sample
+from thriftseg.data.checking.problems import some_of
 from thriftseg.data.images import MAX_PIXELS, open_image, pending_orientation
-from thriftseg.data.problems import some_of
 from thriftseg.data.sources.class_lists import Entry, is_background, is_ignored, label_classes
 from thriftseg.data.sources.names import fold, split_named
 from thriftseg.data.sources.pairing import Picture, shared_length

@@ -11,8 +11,8 @@ from pycocotools import mask as coco_masks
 from pydantic import BaseModel, Field, NonNegativeInt
 
 from thriftseg.data.catalog import Catalog, Pixels, Problem, Sample, Split
+from thriftseg.data.checking.problems import problem_from, some_of
 from thriftseg.data.images import image_size, turn_upright
-from thriftseg.data.problems import problem_from, some_of
 from thriftseg.data.sources.annotations import (
     ImageFinder,
     Turns,

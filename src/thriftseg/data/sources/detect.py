@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from thriftseg.data.catalog import Catalog, Problem
-from thriftseg.data.problems import Blocker
+from thriftseg.data.checking.problems import Blocker
 from thriftseg.data.sources.coco import read_coco
 from thriftseg.data.sources.folders import read_folders
 from thriftseg.data.sources.labelme import read_labelme

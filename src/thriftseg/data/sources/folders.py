@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thriftseg.data.catalog import Catalog, Pixels, Problem, Sample
+from thriftseg.data.checking.problems import Blocker, blocker_from, problem_from, some_of
 from thriftseg.data.images import turn_upright
 from thriftseg.data.masks import describe_code, read_stored_mask, runs_of
-from thriftseg.data.problems import Blocker, blocker_from, problem_from, some_of
 from thriftseg.data.sources.annotations import Turns, complete, note_empty
 from thriftseg.data.sources.class_lists import ClassList, find_class_list
 from thriftseg.data.sources.mask_classes import Meaning, interpret

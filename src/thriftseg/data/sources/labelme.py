@@ -12,8 +12,8 @@ from PIL import Image, ImageDraw
 from pydantic import BaseModel, Field
 
 from thriftseg.data.catalog import Catalog, Pixels, Problem, Sample
+from thriftseg.data.checking.problems import problem_from, some_of
 from thriftseg.data.images import image_size, turn_upright
-from thriftseg.data.problems import problem_from, some_of
 from thriftseg.data.sources.annotations import (
     ImageFinder,
     Turns,

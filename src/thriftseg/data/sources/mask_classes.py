@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from thriftseg.data.checking.problems import some_of
 from thriftseg.data.masks import COLOURED, WHITE_16, code_of, colour_of, describe_code
-from thriftseg.data.problems import some_of
 from thriftseg.data.sources.class_lists import ClassList, Entry, is_background, is_ignored, label_classes
 from thriftseg.data.sources.mask_values import Evidence, Tally
 from thriftseg.errors import ThriftsegError

@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path
 
 from thriftseg.data.catalog import Problem, Split
+from thriftseg.data.checking.problems import some_of
 from thriftseg.data.images import open_image
-from thriftseg.data.problems import some_of
 from thriftseg.data.sources.names import IMAGE_WORDS, MASK_WORDS, POOL_WORDS, fold, split_named, subject_of, words
 from thriftseg.data.sources.tree import Tree
 from thriftseg.errors import ThriftsegError

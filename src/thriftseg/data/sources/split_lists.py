@@ -9,8 +9,8 @@ from pathlib import Path, PurePosixPath
 import yaml
 
 from thriftseg.data.catalog import SPLITS, Catalog, Problem, Sample, Split
+from thriftseg.data.checking.problems import Blocker, some_of
 from thriftseg.data.images import IMAGE_SUFFIXES
-from thriftseg.data.problems import Blocker, some_of
 from thriftseg.data.sources.names import SPLIT_WORDS, fold, split_named, words
 from thriftseg.data.sources.pairing import core_name
 from thriftseg.data.sources.tree import Tree

@@ -9,11 +9,11 @@ from rich.table import Table
 from rich.text import Text
 
 from thriftseg.data.catalog import SPLITS, Catalog, Problem
-from thriftseg.data.contact_sheet import write_contact_sheet
-from thriftseg.data.problems import LEAVE_OUT_HINT, Blocker, blocker_from
+from thriftseg.data.checking.contact_sheet import write_contact_sheet
+from thriftseg.data.checking.problems import LEAVE_OUT_HINT, Blocker, blocker_from
+from thriftseg.data.checking.survey import survey
 from thriftseg.data.sources.detect import read_catalog
-from thriftseg.data.splits import preview_splits
-from thriftseg.data.survey import survey
+from thriftseg.data.splitting.splits import preview_splits
 from thriftseg.errors import ThriftsegError
 from thriftseg.plan.data_settings import DataSettings
 

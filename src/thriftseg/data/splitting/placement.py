@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from thriftseg.data.catalog import SPLITS, Split
-from thriftseg.data.dealing import Group, deal
-from thriftseg.data.groups import Kinship
-from thriftseg.data.splits_file import Place, Row, row_for
-from thriftseg.data.survey import Surveyed
+from thriftseg.data.checking.survey import Surveyed
+from thriftseg.data.splitting.dealing import Group, deal
+from thriftseg.data.splitting.groups import Kinship
+from thriftseg.data.splitting.splits_file import Place, Row, row_for
 from thriftseg.plan.data_settings import DataSettings
 
 HELD_OUT: tuple[Split, ...] = ("test", "val")

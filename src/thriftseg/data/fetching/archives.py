@@ -13,7 +13,7 @@ from typing import IO
 from urllib.parse import unquote, urlsplit
 
 from thriftseg.console import Progress, say
-from thriftseg.data.download import NotOnServer, fetch, held, verify
+from thriftseg.data.fetching.download import NotOnServer, fetch, held, verify
 from thriftseg.errors import ThriftsegError
 from thriftseg.plan.data_settings import DataSettings
 

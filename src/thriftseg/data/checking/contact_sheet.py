@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from thriftseg.data.checking.survey import Survey, Surveyed
 from thriftseg.data.images import read_image
 from thriftseg.data.overlay import overlay
-from thriftseg.data.survey import Survey, Surveyed
 from thriftseg.data.threads import map_in_threads
 from thriftseg.errors import ThriftsegError
 from thriftseg.labels import LabelClass

@@ -10,8 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from thriftseg.data.noise import integers, random_bits, uniform
-from thriftseg.data.superpixels import superpixels
+from thriftseg.data.sampling.noise import integers, random_bits, uniform
+from thriftseg.data.sampling.superpixels import superpixels
 from thriftseg.plan.recipes import Corruption, Cutout
 
 CUTOUT_AREA = 0.5

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, Protocol
 
-from thriftseg.data.augment import Augmentation
 from thriftseg.data.packs import Pack
 from thriftseg.data.resize import centre_square, resize_image, resize_labels
+from thriftseg.data.sampling.augment import Augmentation
 
 Key = tuple[int, int]
 """A sample's number, and the seed of all that is random about it."""

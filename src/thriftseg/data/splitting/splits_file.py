@@ -13,8 +13,8 @@ from pathlib import Path, PurePosixPath
 from typing import Literal, cast, get_args
 
 from thriftseg.data.catalog import SPLITS, Problem, Split
+from thriftseg.data.checking.survey import Surveyed
 from thriftseg.data.sources.names import SPLIT_WORDS, fold
-from thriftseg.data.survey import Surveyed
 from thriftseg.data.tables import read_rows
 from thriftseg.errors import ThriftsegError
 from thriftseg.files import replacing

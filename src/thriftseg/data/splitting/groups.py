@@ -10,9 +10,9 @@ from pathlib import PurePosixPath
 
 from scipy.cluster.hierarchy import DisjointSet
 
-from thriftseg.data.likeness import are_alike, near_duplicates
+from thriftseg.data.checking.survey import Surveyed
 from thriftseg.data.sources.names import subject_of
-from thriftseg.data.survey import Surveyed
+from thriftseg.data.splitting.likeness import are_alike, near_duplicates
 from thriftseg.errors import ThriftsegError
 
 _ROBOFLOW_COPY = re.compile(r"(.+)\.rf\.[0-9a-f]{32}")

@@ -9,7 +9,7 @@ import numpy as np
 
 from thriftseg.data.catalog import SPLITS
 from thriftseg.data.packs import Pack
-from thriftseg.data.samples import Joined, Key, Samples, Subset, Whole
+from thriftseg.data.sampling.samples import Joined, Key, Samples, Subset, Whole
 from thriftseg.records import Record
 
 LESSON_FILE = "lesson.json"

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thriftseg.data.catalog import Catalog, Pixels, Problem, Sample
+from thriftseg.data.checking.problems import Blocker, problem_from, some_of, stop_on
 from thriftseg.data.images import read_image
-from thriftseg.data.likeness import signature
 from thriftseg.data.masks import runs_of
-from thriftseg.data.problems import Blocker, problem_from, some_of, stop_on
+from thriftseg.data.splitting.likeness import signature
 from thriftseg.data.threads import map_in_threads
 from thriftseg.errors import ThriftsegError
 from thriftseg.labels import VOID

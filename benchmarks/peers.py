@@ -18,6 +18,7 @@ from pytorch_toolbelt.losses import JaccardLoss
 from torch.utils.data import DataLoader, RandomSampler
 
 from benchmarks.bench import DEVICE, ON_GPU, TIMED_STEPS, WARMUP_STEPS, mixed_precision, now
+from thriftseg.hardware import fixed_shapes
 from thriftseg.host import usable_cores
 from thriftseg.labels import VOID
 
@@ -93,6 +94,7 @@ def loader(files: Files, batch_size: int, batches: int, workers: int | None = No
     )
 
 
+@fixed_shapes()
 def speed(model, loss_of, files: Files, batch_size: int, optimiser=None, *, tuned: bool = False) -> float:
     """Images a second. `tuned` adds autocast, channels-last and the fused optimiser."""
     layout = torch.channels_last if tuned else torch.contiguous_format

@@ -1,6 +1,8 @@
 """Which device to use, and at what precision."""
 
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -27,6 +29,16 @@ def autocast_dtype(device: torch.device) -> torch.dtype | None:
 def autocast(device: torch.device, dtype: torch.dtype | None) -> torch.autocast:
     """None computes in fp32."""
     return torch.autocast(device.type, dtype, enabled=dtype is not None)
+
+
+@contextmanager
+def fixed_shapes() -> Iterator[None]:
+    """cuDNN then times its algorithms for each new shape, which pays on crops and not on whole images."""
+    earlier, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.benchmark = earlier
 
 
 def describe(device: torch.device) -> str:

@@ -52,6 +52,13 @@ def test_training_learns_and_ends_with_the_best_checkpoint():
     assert trainer.evaluate(trainer.held_out(task.validation_samples))["loss"] == losses[16]
 
 
+def test_cudnn_tunes_itself_for_training_steps_alone():
+    task, seen = ToyTask(), set()
+    task.register_forward_hook(lambda *_: seen.add((task.training, torch.backends.cudnn.benchmark)))
+    fit(task)
+    assert seen == {(True, True), (False, False)}
+
+
 @pytest.mark.parametrize("optimiser", ["adamw", "sgd", "lars"])
 @pytest.mark.parametrize("killed_at", [1, 8, 13])
 def test_a_resumed_training_equals_an_unbroken_one(checkpoints, optimiser, killed_at, capsys):

@@ -15,7 +15,7 @@ from thriftseg.console import Progress, say
 from thriftseg.data.catalog import Pixels
 from thriftseg.data.sampling.samples import Samples
 from thriftseg.errors import ThriftsegError
-from thriftseg.hardware import autocast, autocast_dtype
+from thriftseg.hardware import autocast, autocast_dtype, fixed_shapes
 from thriftseg.plan.recipes import Schedule
 from thriftseg.scores import History
 from thriftseg.tasks.task import Batch, Step, Task
@@ -114,6 +114,7 @@ class Trainer:
         keys = training_keys(len(samples), self.schedule, self.seed, self.ranks, self.position.step)
         return Loader(samples, keys, self.ranks)
 
+    @fixed_shapes()
     def step(self, batch: Batch) -> None:
         position = self.position
         torch.manual_seed(hash((self.seed, position.step, self.ranks.rank)))

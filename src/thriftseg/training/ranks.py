@@ -71,7 +71,6 @@ def joined_ranks() -> Iterator[Ranks]:
     """The ranks that torchrun started, or this process alone."""
     if torch.cuda.is_available():
         torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
-        torch.backends.cudnn.benchmark = True
     ranks = Ranks(default_device(), int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1)))
     if ranks.count == 1:
         yield ranks

@@ -3,9 +3,11 @@
 import sys
 import time
 
+from thriftseg.phrases import printable
+
 
 def say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+    print("\n".join(map(printable, text.split("\n"))), file=sys.stderr, flush=True)
 
 
 def duration(seconds: float) -> str:

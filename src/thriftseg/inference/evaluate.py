@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from thriftseg.console import Progress, say
 from thriftseg.data.catalog import SPLITS, Catalog, Pixels, Sample, Split
-from thriftseg.data.checking.problems import some_of
 from thriftseg.data.checking.survey import Survey, survey
 from thriftseg.data.images import read_image
 from thriftseg.data.sources.detect import read_catalog
@@ -20,6 +19,7 @@ from thriftseg.errors import ThriftsegError
 from thriftseg.inference.overlap import overlapped
 from thriftseg.inference.segmenter import Segmenter
 from thriftseg.labels import VOID, LabelClass
+from thriftseg.phrases import some_of
 from thriftseg.plan.data_settings import DataSettings
 from thriftseg.scores import class_iou, mean_iou, pixel_counts
 

@@ -2,17 +2,14 @@
 
 from statistics import fmean
 
+from thriftseg.phrases import some_of
 from thriftseg.report.arms import Arm, Comparison
 from thriftseg.report.intervals import Estimate
 from thriftseg.report.study import StudyResults
 
 BEST_FOLDER = "best"
+MOST_NAMES = 12
 MISSING = "\N{EN DASH}"
-
-
-def printable(text: str) -> str:
-    """Without line breaks or control characters, which would break a table or drive a terminal."""
-    return "".join(character if character.isprintable() else " " for character in text)
 
 
 def counted(count: int, noun: str) -> str:
@@ -80,16 +77,11 @@ def _certainty(best: Arm, runner_up: Arm, lead: Estimate | None) -> str:
     return f"It is clearly better than {rival}: the test difference is {figures}."
 
 
-def remarks(study: StudyResults, comparison: Comparison, most_names: int = 12) -> list[str]:
+def remarks(study: StudyResults, comparison: Comparison) -> list[str]:
     """What the scores leave out."""
-
-    def listed(names: list[str]) -> str:
-        rest = len(names) - most_names
-        return ", ".join(names[:most_names]) + (f" and {rest} more" if rest > 0 else "")
-
     lines = []
     if single := [arm.name for arm in comparison.arms if len(arm.runs) == 1]:
-        which = "" if len(single) == len(comparison.arms) else f" for {listed(single)}"
+        which = "" if len(single) == len(comparison.arms) else f" for {some_of(single, MOST_NAMES)}"
         lines.append(f"One seed{which}: seed variation is unmeasured, and the intervals cover the test images alone.")
     if comparison.images == 1:
         lines.append("One test image: variation between images is unmeasured, so the intervals span every value.")
@@ -99,11 +91,11 @@ def remarks(study: StudyResults, comparison: Comparison, most_names: int = 12) -
         lines.append(f"The baseline, {study.baseline}, is not among the results, so no arm is compared with it.")
     left_out, only_predicted = absent_classes(study, comparison)
     if left_out:
-        lines.append(f"Left out of the test mIoU, as in neither truth nor prediction: {listed(left_out)}.")
+        lines.append(f"Left out of the test mIoU, as in neither truth nor prediction: {some_of(left_out, MOST_NAMES)}.")
     if only_predicted:
         lines.append(
             "Not in the test masks, so scored 0 in runs that predict them and left out of the others: "
-            f"{listed(only_predicted)}."
+            f"{some_of(only_predicted, MOST_NAMES)}."
         )
     return lines
 

@@ -15,6 +15,7 @@ from thriftseg.data.checking.survey import survey
 from thriftseg.data.sources.detect import read_catalog
 from thriftseg.data.splitting.splits import preview_splits
 from thriftseg.errors import ThriftsegError
+from thriftseg.phrases import printable
 from thriftseg.plan.data_settings import DataSettings
 
 _MOST_WARNINGS_SHOWN = 40
@@ -73,16 +74,11 @@ def _refuse_overwriting(sheet: Path, catalog: Catalog) -> None:
         raise ThriftsegError(f"{sheet}: is part of the data; choose another name for the contact sheet")
 
 
-def _plain(text: object) -> str:
-    """Without the control characters by which a name could command the terminal."""
-    return "".join(character if character.isprintable() else "?" for character in str(text))
-
-
 def _show(findings: _Findings, root: Path) -> None:
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
     def say(text: str, style: str = "") -> None:
-        console.print(_plain(text), style=style)
+        console.print(printable(text), style=style)
 
     say(f"{root}: {findings.layout}", "bold")
     splits = ", ".join(f"{count:,} {split}" for split, count in findings.splits.items())
@@ -119,5 +115,7 @@ def _class_table(classes: list[dict[str, str | int]]) -> Table:
     total = max(sum(int(label["pixels"]) for label in classes), 1)
     for number, label in enumerate(classes):
         share = f"{int(label['pixels']) / total:.2%}"
-        table.add_row(str(number), Text(_plain(label["name"])), share, f"{label['pixels']:,}", f"{label['images']:,}")
+        table.add_row(
+            str(number), Text(printable(str(label["name"]))), share, f"{label['pixels']:,}", f"{label['images']:,}"
+        )
     return table

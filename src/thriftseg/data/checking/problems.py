@@ -51,8 +51,3 @@ def mention(problems: Sequence[Problem]) -> None:
         say(f"note: {problem.file}: {problem.message}")
     if len(problems) > _MOST_LISTED:
         say(f"note: and {len(problems) - _MOST_LISTED} more, which `thriftseg check` lists")
-
-
-def some_of(names: Sequence[object], shown: int = 5) -> str:
-    rest = f" and {len(names) - shown} more" if len(names) > shown else ""
-    return ", ".join(map(str, names[:shown])) + rest

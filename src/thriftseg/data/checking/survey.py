@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thriftseg.data.catalog import Catalog, Pixels, Problem, Sample
-from thriftseg.data.checking.problems import Blocker, problem_from, some_of, stop_on
+from thriftseg.data.checking.problems import Blocker, problem_from, stop_on
 from thriftseg.data.images import read_image
 from thriftseg.data.masks import runs_of
 from thriftseg.data.splitting.likeness import signature
 from thriftseg.data.threads import map_in_threads
 from thriftseg.errors import ThriftsegError
 from thriftseg.labels import VOID
+from thriftseg.phrases import some_of
 from thriftseg.plan.data_settings import DataSettings
 
 SCALES = (0.125, 0.25, 0.35, 0.5, 0.75, 1.0)

@@ -9,7 +9,6 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 
 from thriftseg.data.catalog import Catalog, Problem, Sample
-from thriftseg.data.checking.problems import some_of
 from thriftseg.data.images import MAX_PIXELS, open_image, pending_orientation
 from thriftseg.data.sources.class_lists import Entry, is_background, is_ignored, label_classes
 from thriftseg.data.sources.names import fold, split_named
@@ -18,6 +17,7 @@ from thriftseg.data.sources.split_lists import apply_split_lists
 from thriftseg.data.sources.tree import Tree
 from thriftseg.errors import ThriftsegError
 from thriftseg.labels import VOID
+from thriftseg.phrases import some_of
 
 Model = TypeVar("Model", bound=BaseModel)
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thriftseg.data.catalog import Catalog, Pixels, Problem, Sample
-from thriftseg.data.checking.problems import Blocker, blocker_from, problem_from, some_of
+from thriftseg.data.checking.problems import Blocker, blocker_from, problem_from
 from thriftseg.data.images import turn_upright
 from thriftseg.data.masks import describe_code, read_stored_mask, runs_of
 from thriftseg.data.sources.annotations import Turns, complete, note_empty
@@ -20,6 +20,7 @@ from thriftseg.data.sources.tree import Tree
 from thriftseg.data.threads import map_in_threads
 from thriftseg.errors import ThriftsegError
 from thriftseg.labels import VOID
+from thriftseg.phrases import some_of
 
 _LAYOUT_NAMES = {"labelmap.txt": "CVAT segmentation masks", "_classes.csv": "Roboflow PNG masks"}
 _MOST_IGNORED = 0.1

@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw
 from pydantic import BaseModel, Field
 
 from thriftseg.data.catalog import Catalog, Pixels, Problem, Sample
-from thriftseg.data.checking.problems import problem_from, some_of
+from thriftseg.data.checking.problems import problem_from
 from thriftseg.data.images import image_size, turn_upright
 from thriftseg.data.sources.annotations import (
     ImageFinder,
@@ -29,6 +29,7 @@ from thriftseg.data.sources.pairing import Picture, sort_pictures
 from thriftseg.data.sources.tree import Tree
 from thriftseg.errors import ThriftsegError
 from thriftseg.labels import VOID
+from thriftseg.phrases import some_of
 
 _LINE_WIDTH, _POINT_RADIUS = 10, 5  # as LabelMe draws them
 _Coordinate = Annotated[float, Field(gt=-1e6, lt=1e6)]

@@ -9,13 +9,14 @@ from pathlib import Path, PurePosixPath
 import yaml
 
 from thriftseg.data.catalog import SPLITS, Catalog, Problem, Sample, Split
-from thriftseg.data.checking.problems import Blocker, some_of
+from thriftseg.data.checking.problems import Blocker
 from thriftseg.data.images import IMAGE_SUFFIXES
 from thriftseg.data.sources.names import SPLIT_WORDS, fold, split_named, words
 from thriftseg.data.sources.pairing import core_name
 from thriftseg.data.sources.tree import Tree
 from thriftseg.data.tables import read_rows, read_text
 from thriftseg.errors import ThriftsegError
+from thriftseg.phrases import some_of
 
 _NAME_HEADINGS = frozenset({"image", "images", "img", "file", "filename", "name", "id", "path", "mask"})
 _SPLIT_HEADINGS = frozenset({"split", "set", "subset", "partition"})

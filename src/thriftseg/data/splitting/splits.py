@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from thriftseg.data.catalog import SPLITS, Problem, Split
-from thriftseg.data.checking.problems import Blocker, some_of, stop_on
+from thriftseg.data.checking.problems import Blocker, stop_on
 from thriftseg.data.checking.survey import Survey, Surveyed
 from thriftseg.data.splitting.placement import HELD_OUT, Placement
 from thriftseg.data.splitting.splits_file import Row, SplitsFile, row_for
 from thriftseg.labels import LabelClass
+from thriftseg.phrases import some_of
 from thriftseg.plan.data_settings import DataSettings
 
 

@@ -12,3 +12,10 @@ def test_the_time_left_starts_as_the_forecast():
 @pytest.mark.parametrize("pace", [0.5, 1, 3])
 def test_the_time_left_follows_the_pace_so_far(pace):
     assert FORECAST.seconds_left({"split", "a"}, now=100 + 6000 * pace) == pytest.approx(4000 * pace, rel=0.02)
+
+
+@pytest.mark.parametrize("first", ["a", "b"])
+def test_features_are_done_with_whichever_frozen_stage_runs_first(first):
+    forecast = Forecast(made_at=0, seconds={"a": 20, "b": 20}, features_seconds=300, frozen=["a", "b"])
+    assert forecast.seconds_left(set(), now=0) == 340
+    assert forecast.seconds_left({first}, now=320) == 20

@@ -22,7 +22,7 @@ STAGE_SECONDS = 8
 TIMED_SIDE = 224
 BACKWARD_SHARE = 2.2
 """Of the forward pass's time."""
-FROZEN_DECODER_SHARE = 0.02
+FROZEN_DECODER_SHARE = 0.045
 CRF_SECONDS_PER_PIXEL = 1e-6
 FEATURE_BYTES_PER_PIXEL = 4
 
@@ -45,6 +45,8 @@ class DataSize(NamedTuple):
 class Estimate(NamedTuple):
     seconds: dict[str, float]
     """Of each stage that runs a network."""
+    features_seconds: float
+    """Spent by whichever stage with a frozen encoder runs first."""
     kept_bytes: int
     """Of cached features, and of the weights that DVC and MLflow each keep."""
 
@@ -53,7 +55,7 @@ def estimate(plans: dict[str, StagePlan], data: DataSize) -> Estimate:
     train, val, test, pool, classes = data
     pool = pool or len(train)
     ranks = max(1, torch.cuda.device_count())
-    seconds, kept_bytes, cached_pixels, slowest_image = {}, 0, 0, 0.0
+    seconds, features_seconds, kept_bytes, cached_pixels, slowest_image = {}, 0.0, 0, 0, 0.0
     for stage, plan in plans.items():
         if isinstance(plan, TeachPlan):
             seconds[stage] = STAGE_SECONDS + slowest_image * min(plan.images or pool, pool)
@@ -73,13 +75,13 @@ def estimate(plans: dict[str, StagePlan], data: DataSize) -> Estimate:
         slowest_image = max(slowest_image, forward * _pixels(plan, val) / len(val))
         work = training * (3.3 if plan.consistency else 1) + forward * scored  # two strong views and the teacher's
         seconds[stage] = STAGE_SECONDS + work * (FROZEN_DECODER_SHARE if plan.frozen_views else 1)
-        if plan.frozen_views and not cached_pixels:
+        if plan.frozen_views:
             cached_pixels = _pixels(plan, train) * plan.frozen_views + _pixels(plan, val + test)
-            seconds[stage] += forward * cached_pixels
+            features_seconds = forward * cached_pixels
         if plan.postprocess:
             seconds[stage] += forward * _pixels(plan, val + test)
             seconds[stage] += CRF_SECONDS_PER_PIXEL * sum(map(math.prod, val + test))
-    return Estimate(seconds, kept_bytes + cached_pixels * FEATURE_BYTES_PER_PIXEL)
+    return Estimate(seconds, features_seconds, kept_bytes + cached_pixels * FEATURE_BYTES_PER_PIXEL)
 
 
 def _pixels(plan: FinetunePlan, shapes: Shapes) -> int:

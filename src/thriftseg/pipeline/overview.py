@@ -21,11 +21,15 @@ SETTLING_SECONDS = 60
 class Forecast(Record):
     made_at: float
     seconds: dict[str, float]
+    features_seconds: float = 0
+    frozen: list[str] = []
+    """The stages of which the first to run computes the features."""
 
     def seconds_left(self, finished: set[str], now: float) -> float:
         done = sum(seconds for stage, seconds in self.seconds.items() if stage in finished)
+        done += self.features_seconds * any(stage in finished for stage in self.frozen)
         pace = (now - self.made_at + SETTLING_SECONDS) / (done + SETTLING_SECONDS)
-        return pace * (sum(self.seconds.values()) - done)
+        return pace * (sum(self.seconds.values()) + self.features_seconds - done)
 
 
 def announce(stage: str, context: Context, *, forecast: bool) -> None:
@@ -50,4 +54,6 @@ def _make_forecast(context: Context) -> Forecast:
     train, val, test = ([(round(shape[0] / scale), round(shape[1] / scale)) for shape in part] for part in stored)
     classes = len(LabelSet.read(workspace.PACKS / "masks" / LABEL_SET_FILE).classes)
     size = DataSize(train, val, test, len(Pack(workspace.PACKS / "pool/train")), classes)
-    return Forecast(seconds=estimate(plans, size).seconds, made_at=time.time())
+    seconds, features_seconds, _ = estimate(plans, size)
+    frozen = [stage for stage, plan in plans.items() if isinstance(plan, FinetunePlan) and plan.frozen_views]
+    return Forecast(made_at=time.time(), seconds=seconds, features_seconds=features_seconds, frozen=frozen)

@@ -116,9 +116,11 @@ def _summary(study: Study, splits: Splits, classes: int) -> str:
     scale = f"crops at {study.data.scale:g} of the images' size" if study.data.scale else "whole images"
     packs = bytes_needed(splits.labelled, splits.pool if study.needs_pool() else {}, study.data)
     train, val, test = ([(item.height, item.width) for item in splits.labelled[split]] for split in SPLITS)
-    seconds, kept = estimate(study.training_stages(), DataSize(train, val, test, len(splits.pool["train"]), classes))
+    size = DataSize(train, val, test, len(splits.pool["train"]), classes)
+    stages, features, kept = estimate(study.training_stages(), size)
+    seconds = sum(stages.values()) + features
     return (
         f"{classes} classes; {counts} labelled images in train / val / test, and {unlabelled:,} unlabelled.\n"
         f"The {study.study} study, profile {study.profile}, will train on {scale}.\n"
-        f"It needs about {byte_size(packs + kept)} of disk and {duration(sum(seconds.values()))} on this machine."
+        f"It needs about {byte_size(packs + kept)} of disk and {duration(seconds)} on this machine."
     )

@@ -69,6 +69,10 @@ class Kinship:
         chains = (_chains([key[member] for member in members]) for key in keys)
         return [(members[one], members[other]) for chain in chains for one, other in chain]
 
+    def clusters(self, members: Sequence[int]) -> list[list[int]]:
+        """The members joined by copies, near-duplicates and named groups, with no link cut."""
+        return self._joined(members, True, limit=len(members))
+
     def groups(self, members: Sequence[int], *, by_name: bool = True) -> list[list[int]]:
         """Near-duplicates join one group. If that leaves nothing to split, as in one video, the weakest links go."""
         groups = self._joined(members, by_name, limit=len(members))

@@ -5,14 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress
 from pathlib import PurePosixPath
 
 from scipy.cluster.hierarchy import DisjointSet
 
 from thriftseg.data.checking.survey import Surveyed
 from thriftseg.data.sources.names import subject_of
-from thriftseg.data.splitting.likeness import are_alike, near_duplicates
+from thriftseg.data.splitting.likeness import Likeness
 from thriftseg.errors import ThriftsegError
 
 _ROBOFLOW_COPY = re.compile(r"(.+)\.rf\.[0-9a-f]{32}")
@@ -25,7 +24,7 @@ class Kinship:
     """Images are known by their position in the survey."""
 
     digests: list[str]
-    signatures: list[bytes]
+    likeness: Likeness
     group_names: list[str | None]
     alike: list[tuple[int, int]]
     """The most alike first."""
@@ -34,9 +33,9 @@ class Kinship:
     def of(cls, items: Sequence[Surveyed], group_by: str | None) -> "Kinship":
         digests = [item.digest for item in items]
         originals = [match and match[1] for match in (_ROBOFLOW_COPY.match(item.sample.image.name) for item in items)]
-        signatures = [item.signature for item in items]
-        alike = _chains(digests) + _chains(originals) + near_duplicates(signatures)
-        return cls(digests, signatures, _group_names(items, group_by), list(dict.fromkeys(alike)))
+        likeness = Likeness([item.signature for item in items])
+        alike = _chains(digests) + _chains(originals) + likeness.pairs()
+        return cls(digests, likeness, _group_names(items, group_by), list(dict.fromkeys(alike)))
 
     @cached_property
     def neighbours(self) -> dict[int, list[int]]:
@@ -56,11 +55,12 @@ class Kinship:
         matches = [(image, source) for source in known for image in self.neighbours.get(source, ())]
         while fresh := {image: source for image, source in matches if image not in found and image not in known}:
             found |= fresh
-            trials = [
-                (far, source) for image, source in fresh.items() for far in self.neighbours[image] if far not in found
+            trials = dict.fromkeys((far, source) for image, source in fresh.items() for far in self.neighbours[image])
+            matches = [
+                (far, source)
+                for far, source in trials
+                if far not in found and far not in known and self.likeness.are_alike(far, source)
             ]
-            verdicts = are_alike(*([self.signatures[trial[side]] for trial in trials] for side in (0, 1)))
-            matches = list(compress(trials, verdicts))
         return found
 
     def bound_pairs(self, members: Sequence[int], *, by_name: bool = True) -> list[tuple[int, int]]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -24,6 +25,19 @@ def replacing(path: Path, *, shared: bool = False) -> Iterator[BinaryIO]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing_folder(path: Path) -> Iterator[Path]:
+    """Yields a path at which to make the new folder. The old one stays until that is whole."""
+    partial, earlier = (path.with_name(f".{path.name}.{state}") for state in ("partial", "earlier"))
+    shutil.rmtree(partial, ignore_errors=True)
+    yield partial
+    if path.exists():
+        shutil.rmtree(earlier, ignore_errors=True)
+        path.rename(earlier)
+    partial.rename(path)
+    shutil.rmtree(earlier, ignore_errors=True)
 
 
 def file_hash(path: Path) -> str:

@@ -2,10 +2,12 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from tests.data.drawn_data import photo, regions, save, write_set
 from thriftseg.data.checking.check import check
+from thriftseg.plan.content import content_hash
 from thriftseg.plan.data_settings import DataSettings
 
 
@@ -67,3 +69,38 @@ def test_the_sheet_never_replaces_an_input(tmp_path, capsys):
     content = mask.read_bytes()
     assert run(tmp_path, capsys, sheet=mask)[0] == 1
     assert mask.read_bytes() == content
+
+
+@pytest.mark.parametrize("size", [(1, 5000), (5000, 1), (10, 5000), (4, 4)])
+def test_an_image_that_no_network_can_use_stops_the_run(tmp_path, capsys, size):
+    save(write_set(tmp_path, [regions()] * 3) / "images/strip.png", np.zeros(size, np.uint8))
+    code, report = run(tmp_path, capsys)
+    assert (code, Path(report["problems"][0]["file"]).name) == (1, "strip.png")
+
+
+@pytest.mark.parametrize(("name", "code"), [("images/9.png", 1), ("more-masks", 1), ("classes.txt", 1), ("a.md", 0)])
+def test_a_dangling_link_is_named_and_does_not_stop_planning(tmp_path, capsys, monkeypatch, name, code):
+    root = write_set(tmp_path / "photos", [regions()] * 3)
+    (root / name).symlink_to("gone")
+    result, report = run(root, capsys)
+    assert (result, report["problems"][0]["file"]) == (code, str(root / name))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("DVC_ROOT", str(tmp_path))
+    assert content_hash("data.source", root) != content_hash("data.source", root / "images")
+
+
+def test_every_file_that_is_left_out_is_named_with_its_reason(tmp_path, capsys):
+    write_set(tmp_path, [regions()] * 6)
+    save(tmp_path / "images/copy.png", photo(0))
+    (tmp_path / "images/1.png").write_text("no image")
+    settings = DataSettings(source=str(tmp_path), skip_bad_files=True, exclude=["2"])
+    assert check(tmp_path, settings, as_json=True, sheet=None) == 0
+    reasons = {out["file"]: out["reason"] for out in json.loads(capsys.readouterr().out)["left_out"]}
+    assert {str(Path(file).relative_to(tmp_path)): reason[:12] for file, reason in reasons.items()} == {
+        "images/1.png": "data.skip_ba",
+        "images/2.png": "data.exclude",
+        "masks/2.png": "data.exclude",
+        "images/copy.png": "a copy of im",
+    }
+    check(tmp_path, settings, as_json=False, sheet=None)
+    assert "images/copy.png: a copy of images/0.png" in capsys.readouterr().out

@@ -78,17 +78,18 @@ def test_any_colours_give_one_class_each(colours):
     assert mask[0, 0] == 0
 
 
-def test_an_unclear_255_stops_and_names_the_setting(tmp_path):
-    write_set(tmp_path, [with_255_block()])
-    with pytest.raises(ThriftsegError, match=r"data\.value_255"):
-        first_mask(tmp_path, skip_bad_files=True)
-    assert first_mask(tmp_path, value_255="class")[40, 30] == 3
-    assert first_mask(tmp_path, value_255="ignore")[40, 30] == VOID
+@pytest.mark.parametrize("classes", [2, 3, 11, 40])
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_255_among_class_numbers_is_ignored(tmp_path, classes, dtype):
+    mask = np.tile(np.arange(64) * classes // 64, (48, 1)).astype(dtype)
+    mask[32:, 20:50] = 255
+    assert np.array_equal(first_mask(write_set(tmp_path, [mask])), mask)
+    assert first_mask(tmp_path, value_255="class")[40, 30] == classes
 
 
 def test_a_mix_of_0_1_and_0_255_masks_stops(tmp_path):
     with pytest.raises(ThriftsegError, match=r"data\.value_255"):
-        first_mask(write_set(tmp_path, [regions(2), regions(2) * 255]))
+        first_mask(write_set(tmp_path, [regions(2), regions(2) * 255]), skip_bad_files=True)
 
 
 def test_the_palette_or_the_class_list_can_settle_255(tmp_path):
@@ -182,3 +183,11 @@ def test_a_class_list_that_does_not_fit_stops_the_run(tmp_path, text, stored, co
     (write_set(tmp_path, [stored]) / "classes.txt").write_text(text)
     with pytest.raises(ThriftsegError, match=complaint):
         first_mask(tmp_path)
+
+
+def test_scribbles_and_clicks_are_sparse_and_full_masks_with_much_void_are_not(tmp_path):
+    edge_of_map, roi = regions(), np.full((48, 64), 255, np.uint8)
+    edge_of_map[:, 20:] = 255
+    roi[10:40, 10:40] = regions()[10:40, 10:40]
+    found = surveyed(write_set(tmp_path, [clicks(), outlined(), edge_of_map, roi]))
+    assert [item.sparse for item in found.items] == [True, False, False, False]

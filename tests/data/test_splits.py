@@ -208,3 +208,79 @@ def test_near_duplicates_are_found_among_thousands():
     pairs = near_duplicates(marks)
     assert all(other - one == len(scenes) for one, other in pairs)
     assert len(pairs) >= 98
+
+
+def test_new_labels_leave_the_test_set_as_it_is_unless_it_may_grow(tmp_path):
+    kept = tmp_path / "splits.csv"
+    first = split(distinct(20), kept).labelled["test"]
+    twin = image("twin", int(first[0].sample.image.stem), pan=1)
+    later = split([*distinct(60), twin], kept)
+    assert later.labelled["test"] == first
+    assert sizes(later.labelled) == [48, 9, 3]
+    assert [(out.file, first[0].sample.name in out.reason) for out in later.left_out] == [("twin.jpg", True)]
+    assert any("data.grow_test" in note for note in later.notes)
+    grown = split(distinct(100), kept, grow_test=True).labelled["test"]
+    assert len(grown) == 15 and all(item in grown for item in first)
+
+
+def test_a_data_set_that_moves_and_triples_keeps_its_splits(tmp_path):
+    first = places(split(distinct(20), tmp_path / "splits.csv"))
+    assert first.items() <= places(split(distinct(60), tmp_path / "splits.csv", "moved")).items()
+
+
+@pytest.mark.parametrize("change", [{"voc_protocol": "2012"}, {"seed": 1}, {"group_by": r"^\d{6}"}])
+def test_hand_edits_outlast_other_settings(tmp_path, change):
+    kept, items = tmp_path / "splits.csv", distinct(30)
+    moved, dropped = (item.sample.image.stem for item in split(items, kept, voc_protocol="2007").labelled["train"][:2])
+    edit(kept, {moved: "test", dropped: "none"})
+    for _ in range(2):
+        where = places(split(items, kept, **change))
+        assert where[moved] == "test" and dropped not in where
+
+
+def test_edits_that_a_change_of_profile_had_dropped_come_back(tmp_path):
+    kept, items = tmp_path / "splits.csv", distinct(20)
+    before = places(split(items, kept))
+    moved = next(name for name, place in before.items() if place == "train")
+    header, *rows = kept.read_text("utf-8-sig").splitlines()
+    edited = [
+        row.replace(f"{moved}.jpg,train", f"{moved}.jpg,val").replace("seed=0", "seed=0 voc=2007") for row in rows
+    ]
+    kept.write_text("\n".join([header, *edited, *(row.replace("seed=0", "seed=0 voc=2012") for row in rows)]))
+    assert places(split(items, kept, voc_protocol="2012")) == before | {moved: "val"}
+    assert len(kept.read_text().splitlines()) == 21
+
+
+def test_every_image_is_in_a_split_or_left_out_with_a_reason():
+    items = [
+        *distinct(5, split="train"),
+        *(image(f"a-{name}", 20, name) for name in SPLITS),
+        image("b", 21, "val"),
+        image("pool-copy", 100, classes=()),
+        image("pool-near", 20, classes=(), pan=2),
+        image("pool-test", 30, "test", classes=()),
+    ]
+    splits = split(items)
+    assert {out.file: out.reason for out in splits.left_out} == {
+        "a-train.jpg": "a copy of a-test.jpg, which is in test",
+        "a-val.jpg": "a copy of a-test.jpg, which is in test",
+        "pool-copy.jpg": "a copy of 000100.jpg, which is labelled",
+        "pool-near.jpg": "a near-duplicate of a-test.jpg, which is in test",
+        "pool-test.jpg": "it has no mask, and the data gives it to test",
+    }
+    assert len(places(splits)) + len(splits.left_out) == len(items)
+
+
+def test_held_out_images_carry_their_groups():
+    tested = [image(f"p{n // 2}_{n}", n + 200, "test") for n in range(4)] + [
+        image(f"x{p}", 20, "test", pan=p) for p in (0, 1)
+    ]
+    assert split(distinct(9, split="train") + tested, group_by=r"^p\d").groups["test"] == [0, 0, 1, 1, 2, 2]
+
+
+@given(st.integers(2, 12), st.integers(0, 9))
+def test_val_and_test_get_the_full_masks_and_train_the_scribbles(full, seed):
+    scribbled = [replace(item, sparse=True) for item in distinct(20, 200)]
+    splits = split(distinct(full) + scribbled, seed=seed)
+    assert not splits.left_out
+    assert [item for item in splits.labelled["train"] if item.sparse] == scribbled

@@ -36,6 +36,12 @@ class Problem:
     stops_run: bool = True
 
 
+@dataclass(frozen=True, slots=True)
+class LeftOut:
+    file: str
+    reason: str
+
+
 @dataclass
 class Catalog:
     layout: str
@@ -45,3 +51,6 @@ class Catalog:
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """What a reader of the scores must know, such as that the images are generated."""
+    left_out: list[LeftOut] = field(default_factory=list)
+    has_protocols: bool = False
+    """Whether `data.voc_protocol` chose its splits."""

@@ -5,13 +5,16 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
+from thriftseg.data.bit_depth import to_eight_bits
 from thriftseg.data.catalog import Pixels
 from thriftseg.errors import ThriftsegError
+from thriftseg.models.card import ValueRanges
 
 MAX_PIXELS = 250_000_000
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif"})
@@ -34,6 +37,8 @@ def open_image(path: Path) -> Iterator[Image.Image]:
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         limit = f"{MAX_PIXELS // 10**6} megapixels"
         raise ThriftsegError(f"{path}: larger than the limit of {limit}; cut it into tiles") from error
+    except MemoryError as error:
+        raise ThriftsegError(f"{path}: there is not enough memory to decode it") from error
     except UnidentifiedImageError as error:
         raise ThriftsegError(f"{path}: not a readable JPEG, PNG, TIFF, BMP, WebP or GIF image") from error
     except (OSError, SyntaxError, ValueError, EOFError) as error:
@@ -42,6 +47,8 @@ def open_image(path: Path) -> Iterator[Image.Image]:
 
 def pending_orientation(image: Image.Image) -> int:
     """The EXIF orientation (1-8) that is left for us to apply: Pillow turns a TIFF by itself."""
+    if image.format == "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in range(5, 9):
+        image.filename = ""  # type: ignore[attr-defined]  # it garbles a turned file that it maps into memory by name
     if image.format == "TIFF" or "exif" not in image.info:
         return 1
     try:
@@ -67,24 +74,44 @@ def image_size(path: Path) -> tuple[int, int]:
         return (image.width, image.height) if pending_orientation(image) >= 5 else (image.height, image.width)
 
 
-def read_image(path: Path) -> Pixels:
-    """(H, W, 3) upright RGB. Transparency is dropped."""
+def read_image(path: Path, ranges: ValueRanges | None = None) -> Pixels:
+    """(H, W, 3) upright RGB."""
+    return to_eight_bits(read_values(path), ranges or ValueRanges())
+
+
+def read_values(path: Path) -> NDArray:
     with open_image(path) as image:
-        orientation = pending_orientation(image)
-        if image.mode.startswith(("I", "F")):
-            pixels = np.repeat(_to_eight_bits(np.asarray(image), path)[..., None], 3, axis=2)
-        else:
-            image.info.pop("transparency", None)
-            pixels = np.array(image if image.mode == "RGB" else image.convert("RGB"))
-    return turn_upright(pixels, orientation)
+        return upright_values(image)
 
 
-def _to_eight_bits(grey: NDArray, path: Path) -> Pixels:
-    """One scale for all images, so that equal values stay equally bright."""
-    white = 1 if grey.dtype.kind == "f" else 65535
-    if not 0 <= grey.min() <= grey.max() <= white:
-        raise ThriftsegError(f"{path}: has values outside 0 to {white}; save it with 8 or 16 bits")
-    return (grey * np.float32(255 / white) + np.float32(0.5)).astype(np.uint8)
+def upright_values(image: Image.Image) -> NDArray:
+    """(H, W, 3) uint8 RGB, or (H, W, 1 or 3) at the image's own greater depth. Transparency is dropped."""
+    orientation = pending_orientation(image)
+    if image.mode.startswith(("I", "F")):
+        values = np.asarray(image)[..., None]
+        values = values.astype(values.dtype.newbyteorder("="), copy=False)
+    elif _has_deep_colour(image):
+        values = _deep_colour(image)
+    else:
+        values = np.array(image if image.mode == "RGB" else image.convert("RGB"))
+    return turn_upright(values, orientation)
+
+
+def _has_deep_colour(image: Image.Image) -> bool:
+    """Known only until Pillow has decoded the file."""
+    tiles = getattr(image, "tile", None)
+    return bool(tiles and image.format in ("PNG", "TIFF") and image.mode != "CMYK" and ";16" in str(tiles[0].args))
+
+
+def _deep_colour(image: Any) -> NDArray:
+    """Pillow would keep only each value's high byte, which leaves 12-bit colour almost black."""
+    import cv2
+
+    image.fp.seek(0)
+    values = cv2.imdecode(np.frombuffer(image.fp.read(), np.uint8), cv2.IMREAD_UNCHANGED)
+    if values is None or values.ndim != 3:
+        raise ValueError("its 16-bit colours can't be decoded")
+    return values[..., 2::-1]
 
 
 def list_files(folder: Path) -> list[Path]:

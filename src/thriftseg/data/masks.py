@@ -11,7 +11,7 @@ from PIL import Image
 from thriftseg.data.catalog import Pixels
 from thriftseg.data.images import open_image, pending_orientation, turn_upright
 from thriftseg.errors import ThriftsegError
-from thriftseg.labels import Colour
+from thriftseg.labels import VOID, Colour
 
 
 def read_index_mask(path: Path) -> Pixels:
@@ -28,6 +28,20 @@ def runs_of(mask: NDArray) -> tuple[NDArray, NDArray]:
     flat = mask.ravel()
     bounds = np.concatenate([[0], np.flatnonzero(flat[1:] != flat[:-1]) + 1, [flat.size]])
     return flat[bounds[:-1]], np.diff(bounds)
+
+
+def is_sparse(mask: Pixels, labelled_pixels: int) -> bool:
+    """Whether the labels are islands in the void, as scribbles and clicks are, and so show no class's outline.
+
+    A full mask may be mostly void too, as at the edge of a map. Its classes then meet each other or the image's border.
+    """
+    if 2 * labelled_pixels >= mask.size:
+        return False
+    void = mask == VOID
+    with_void = np.count_nonzero(void[1:] != void[:-1]) + np.count_nonzero(void[:, 1:] != void[:, :-1])
+    edges = np.count_nonzero(mask[1:] != mask[:-1]) + np.count_nonzero(mask[:, 1:] != mask[:, :-1])
+    with_border = np.count_nonzero(~void[[0, -1]]) + np.count_nonzero(~void[:, [0, -1]])
+    return bool(with_void >= 0.8 * (edges + with_border))
 
 
 COLOURED = 1 << 24

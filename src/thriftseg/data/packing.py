@@ -1,5 +1,6 @@
 """Decodes each split once, at the size at which it is used. The pool, the images and the masks are packed apart."""
 
+import hashlib
 import json
 import math
 import shutil
@@ -7,17 +8,18 @@ from collections.abc import Callable, Mapping
 from itertools import chain
 from pathlib import Path
 
+import numpy as np
+
 from thriftseg.console import byte_size, say
 from thriftseg.data.catalog import SPLITS, Pixels, Sample, Split
-from thriftseg.data.checking.survey import Surveyed
+from thriftseg.data.checking.survey import Survey, Surveyed
 from thriftseg.data.images import read_image
-from thriftseg.data.packs import LABEL_SET_FILE, LabelSet, write_pack
+from thriftseg.data.packs import LABEL_SET_FILE, LabelSet, Pack, write_pack
 from thriftseg.data.resize import resize_image, resize_labels
 from thriftseg.data.threads import map_in_threads
 from thriftseg.errors import ThriftsegError
 from thriftseg.files import replacing, text_hash
-from thriftseg.labels import LabelClass
-from thriftseg.models.card import Scale
+from thriftseg.models.card import Scale, StudyImages
 from thriftseg.plan.data_settings import DataSettings
 
 Parts = Mapping[Split, list[Surveyed]]
@@ -46,13 +48,14 @@ def bytes_needed(labelled: Parts, pool: Parts, data: DataSettings) -> int:
 
 
 class Packer:
-    def __init__(self, folder: Path, data: DataSettings, code: str) -> None:
+    def __init__(self, folder: Path, survey: Survey, data: DataSettings, code: str) -> None:
         self._folder, self._data, self._code = folder, data, code
+        self._classes, self._ranges = survey.catalog.classes, survey.value_ranges
         self._keys_file = folder / "keys.json"
         self._keys = json.loads(self._keys_file.read_bytes()) if self._keys_file.exists() else {}
 
     def pack(
-        self, classes: list[LabelClass], labelled: Parts, pool: Parts, weak: Callable[[Sample], Pixels] | None
+        self, labelled: Parts, pool: Parts, groups: dict[Split, list[int]], weak: Callable[[Sample], Pixels] | None
     ) -> None:
         self._require_room(labelled, pool)
         for split in SPLITS:
@@ -61,9 +64,22 @@ class Packer:
         self._pack("masks/train", labelled["train"], lambda item: self._stored(_mask(item), item))
         for split in SPLITS[1:]:  # scores are taken against the masks at their own size
             self._pack(f"masks/{split}", labelled[split], _mask, compressed=True)
+            self._pack_images(f"images/{split}-files", labelled[split], self._file_if_resized)
         self._pack("weak/train", labelled["train"] if weak else [], lambda item: self._stored(weak(item.sample), item))  # type: ignore[misc]
-        label_set = LabelSet(classes=classes, train_pixels=[list(item.class_pixels) for item in labelled["train"]])
-        label_set.write(self._folder / "masks" / LABEL_SET_FILE, indent=None)
+        LabelSet(
+            classes=self._classes,
+            train_pixels=[list(item.class_pixels) for item in labelled["train"]],
+            images=StudyImages(**{split: [item.short_digest for item in labelled[split]] for split in SPLITS}),
+            value_ranges=self._ranges,
+            groups=groups,
+            sparse={split: all(item.sparse for item in labelled[split]) for split in SPLITS},
+            test_set=self._test_set(labelled["test"]),
+        ).write(self._folder / "masks" / LABEL_SET_FILE, indent=None)
+
+    def _test_set(self, items: list[Surveyed]) -> str:
+        masks = Pack(self._folder / "masks/test")
+        pairs = ((item.digest, hashlib.sha256(masks[number].data).hexdigest()) for number, item in enumerate(items))
+        return text_hash(sorted(pairs))
 
     def _require_room(self, labelled: Parts, pool: Parts) -> None:
         needed = bytes_needed(labelled, pool, self._data)
@@ -80,7 +96,8 @@ class Packer:
         self, name: str, items: list[Surveyed], read: Callable[[Surveyed], Pixels], *settings: object
     ) -> None:
         """Keeps a pack whose images and settings are unchanged."""
-        key = text_hash([(item.sample.name, item.digest) for item in items], self._data.scale, settings, self._code)
+        images = [(item.sample.name, item.digest) for item in items]
+        key = text_hash(images, self._data.scale, self._ranges, settings, self._code)
         if self._keys.get(name) != key or not all((self._folder / f"{name}{s}").exists() for s in (".bin", ".json")):
             self._note_key(name, None)
             self._pack(name, items, read)
@@ -99,7 +116,12 @@ class Packer:
         write_pack(self._folder / name, [item.sample.name for item in items], arrays, compressed=compressed)
 
     def _labelled_image(self, item: Surveyed) -> Pixels:
-        return resize_image(read_image(item.sample.image), *labelled_size(item, self._data))
+        return resize_image(read_image(item.sample.image, self._ranges), *labelled_size(item, self._data))
+
+    def _file_if_resized(self, item: Surveyed) -> Pixels:
+        """Scoring gives a model what `predict` would. The file is far smaller than its pixels."""
+        resized = labelled_size(item, self._data) != (item.height, item.width)
+        return np.fromfile(item.sample.image, np.uint8) if resized else np.zeros(0, np.uint8)
 
     def _stored(self, mask: Pixels, item: Surveyed) -> Pixels:
         return resize_labels(mask, *labelled_size(item, self._data))
@@ -107,7 +129,8 @@ class Packer:
     def _pool_image(self, item: Surveyed) -> Pixels:
         (height, width), (rows, columns) = pool_sizes(item, self._data)
         top, left = int(item.digest[:8], 16) % (height - rows + 1), int(item.digest[8:16], 16) % (width - columns + 1)
-        return resize_image(read_image(item.sample.image), height, width)[top : top + rows, left : left + columns]
+        image = resize_image(read_image(item.sample.image, self._ranges), height, width)
+        return image[top : top + rows, left : left + columns]
 
 
 def _mask(item: Surveyed) -> Pixels:

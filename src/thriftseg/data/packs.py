@@ -10,9 +10,10 @@ from typing import Literal
 
 import numpy as np
 
-from thriftseg.data.catalog import Pixels
+from thriftseg.data.catalog import Pixels, Split
 from thriftseg.files import replacing
 from thriftseg.labels import LabelClass
+from thriftseg.models.card import StudyImages, ValueRanges
 from thriftseg.records import Record
 
 
@@ -32,6 +33,13 @@ class LabelSet(Record):
     classes: list[LabelClass]
     train_pixels: list[list[int]]
     """Of each class in each training image."""
+    images: StudyImages
+    value_ranges: ValueRanges
+    groups: dict[Split, list[int]]
+    sparse: dict[Split, bool]
+    """Whether a split has no full mask."""
+    test_set: str
+    """A hash of the test images and their masks, whatever their names and the study's settings."""
 
 
 LABEL_SET_FILE = "labels.json"

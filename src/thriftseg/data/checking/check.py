@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from thriftseg.data.catalog import SPLITS, Catalog, Problem
+from thriftseg.data.catalog import SPLITS, Catalog, LeftOut, Problem
 from thriftseg.data.checking.contact_sheet import write_contact_sheet
 from thriftseg.data.checking.problems import LEAVE_OUT_HINT, Blocker, blocker_from
 from thriftseg.data.checking.survey import survey
@@ -30,6 +30,7 @@ class _Findings:
     splits: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
+    left_out: list[LeftOut] = field(default_factory=list)
     sheet: str | None = None
 
 
@@ -51,7 +52,8 @@ def check(path: Path, settings: DataSettings, *, as_json: bool, sheet: Path | No
 def _examine(path: Path, settings: DataSettings, sheet: Path | None, findings: _Findings) -> None:
     catalog = read_catalog(path, settings)
     found = survey(catalog, settings)
-    findings.layout, findings.notes, findings.problems = catalog.layout, list(catalog.notes), list(found.problems)
+    findings.layout, findings.notes, findings.problems = catalog.layout, found.notes, list(found.problems)
+    findings.left_out = list(found.left_out)
     findings.labelled = len({sample.name for sample in catalog.samples if sample.mask})
     findings.unlabelled = sum(sample.mask is None for sample in catalog.samples)
     counts = zip(catalog.classes, found.class_pixels, found.class_images, strict=True)
@@ -62,6 +64,7 @@ def _examine(path: Path, settings: DataSettings, sheet: Path | None, findings: _
     findings.splits = {split: len(splits.labelled[split]) for split in SPLITS}
     findings.notes += splits.notes
     findings.problems += splits.problems
+    findings.left_out += splits.left_out
     if sheet:
         _refuse_overwriting(sheet, catalog)
         write_contact_sheet(found, sheet)
@@ -80,6 +83,9 @@ def _show(findings: _Findings, root: Path) -> None:
     def say(text: str, style: str = "") -> None:
         console.print(printable(text), style=style)
 
+    def say_of(file: str, text: str) -> None:
+        say(f"  {Path(file).relative_to(root) if root in Path(file).parents else file}: {text}")
+
     say(f"{root}: {findings.layout}", "bold")
     splits = ", ".join(f"{count:,} {split}" for split, count in findings.splits.items())
     say(f"{findings.labelled:,} labelled images{f' ({splits})' if splits else ''}, {findings.unlabelled:,} unlabelled")
@@ -87,6 +93,10 @@ def _show(findings: _Findings, root: Path) -> None:
         console.print(_class_table(findings.classes))
     for note in findings.notes:
         say(note)
+    if findings.left_out:
+        console.print(f"\nFiles that are left out: {len(findings.left_out)}", style="bold")
+    for entry in findings.left_out:
+        say_of(entry.file, entry.reason)
     stopping = [problem for problem in findings.problems if problem.stops_run]
     warnings = [problem for problem in findings.problems if not problem.stops_run]
     for title, style, problems in (
@@ -96,8 +106,7 @@ def _show(findings: _Findings, root: Path) -> None:
         if problems:
             console.print(f"\n{title}", style=style)
         for problem in problems:
-            file = Path(problem.file)
-            say(f"  {file.relative_to(root) if root in file.parents else file}: {problem.message}")
+            say_of(problem.file, problem.message)
     console.print()
     if len(warnings) > _MOST_WARNINGS_SHOWN:
         say(f"Only the first {_MOST_WARNINGS_SHOWN} warnings are shown; --json lists them all.")

@@ -10,7 +10,6 @@ from thriftseg.data.images import read_image
 from thriftseg.data.overlay import overlay
 from thriftseg.data.threads import map_in_threads
 from thriftseg.errors import ThriftsegError
-from thriftseg.labels import LabelClass
 
 _TILE, _COLUMNS, _MOST_TILES, _LINE = 256, 6, 24, 18
 
@@ -19,7 +18,7 @@ def write_contact_sheet(survey: Survey, path: Path) -> None:
     items, classes = _chosen(survey), survey.catalog.classes
     named = [label for label, pixels in zip(classes, survey.class_pixels, strict=True) if pixels]
     columns = min(len(items), _COLUMNS)
-    tiles = list(map_in_threads(lambda item: _tile(item, classes), items, "Drawing overlays"))
+    tiles = list(map_in_threads(lambda item: _tile(item, survey), items, "Drawing overlays"))
     row_height = max(tile.height for tile in tiles) + _LINE + 4
     legend_top = -(-len(items) // columns) * row_height
     sheet = Image.new("RGB", (columns * (_TILE + 4), legend_top + -(-len(named) // columns) * _LINE + 4), "white")
@@ -48,13 +47,13 @@ def _chosen(survey: Survey) -> list[Surveyed]:
     return [items[number] for number in sorted(list(dict.fromkeys(examples + spread))[:_MOST_TILES])]
 
 
-def _tile(item: Surveyed, classes: list[LabelClass]) -> Image.Image:
+def _tile(item: Surveyed, survey: Survey) -> Image.Image:
     assert item.sample.mask
     shrink = _TILE / max(item.height, item.width)
     size = max(1, round(item.width * shrink)), max(1, round(item.height * shrink))
-    image = Image.fromarray(read_image(item.sample.image)).resize(size, Image.Resampling.BOX)
+    image = Image.fromarray(read_image(item.sample.image, survey.value_ranges)).resize(size, Image.Resampling.BOX)
     mask = Image.fromarray(item.sample.mask()).resize(size, Image.Resampling.NEAREST)
-    return Image.fromarray(overlay(np.asarray(image), np.asarray(mask), classes))
+    return Image.fromarray(overlay(np.asarray(image), np.asarray(mask), survey.catalog.classes))
 
 
 def _shortened(text: str) -> str:

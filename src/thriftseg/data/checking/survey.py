@@ -2,21 +2,23 @@
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from thriftseg.data.catalog import Catalog, Pixels, Problem, Sample
+from thriftseg.data.bit_depth import Span, common_ranges, span_of, to_eight_bits
+from thriftseg.data.catalog import Catalog, LeftOut, Pixels, Problem, Sample
 from thriftseg.data.checking.problems import Blocker, problem_from, stop_on
-from thriftseg.data.images import read_image
-from thriftseg.data.masks import runs_of
+from thriftseg.data.images import MAX_PIXELS, read_values
+from thriftseg.data.masks import is_sparse, runs_of
 from thriftseg.data.splitting.likeness import signature
 from thriftseg.data.threads import map_in_threads
 from thriftseg.errors import ThriftsegError
 from thriftseg.labels import VOID
+from thriftseg.models.card import ValueRanges
 from thriftseg.phrases import some_of
 from thriftseg.plan.data_settings import DataSettings
 
@@ -25,6 +27,9 @@ _PIXELS_ACROSS = 32
 """How wide regions must be, on average: over two of a foundation encoder's patches, or it can't tell them apart."""
 _SHORTEST_SIDE = 160
 _SIDE_FOR_SPARSE_MASKS = 384
+SMALLEST_SIDE = 8
+LONGEST_ASPECT = 100
+"""Of an image that is resized to a fixed short side, which makes a thin strip huge."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +42,14 @@ class Surveyed:
     signature: bytes
     class_pixels: tuple[int, ...] = ()
     """Pixels of each class, by class number; empty for an image without a mask."""
+    sparse: bool = False
+    """The mask holds scribbles or clicks."""
+    span: Span | None = None
+    """Of the values of an image of more than 8 bits."""
+
+    @property
+    def short_digest(self) -> str:
+        return self.digest[:16]
 
 
 @dataclass
@@ -47,6 +60,19 @@ class Survey:
     problems: list[Problem]
     class_runs: NDArray[np.int64]
     """For each class, how many unbroken stretches of it the masks' rows and columns hold."""
+    left_out: list[LeftOut] = field(default_factory=list)
+
+    @cached_property
+    def value_ranges(self) -> ValueRanges:
+        return common_ranges(item.span for item in self.items if item.span)
+
+    @property
+    def notes(self) -> list[str]:
+        return self.catalog.notes + [
+            f"In images of more than 8 bits, the {kind} values {ends[0]:g} to {ends[1]:g} count as black to white."
+            for kind, ends in self.value_ranges
+            if ends
+        ]
 
     @property
     def labelled(self) -> list[Surveyed]:
@@ -87,7 +113,9 @@ class Survey:
 def survey(catalog: Catalog, settings: DataSettings) -> Survey:
     samples = sorted(catalog.samples, key=lambda sample: (sample.name, sample.split or ""))
     found = Survey(catalog, [], list(catalog.problems), np.zeros(len(catalog.classes), np.int64))
-    for item, runs, problems in map_in_threads(partial(_examine, len(catalog.classes)), samples, "Reading images"):
+    found.left_out += catalog.left_out
+    examine = partial(_examine, len(catalog.classes), settings.scale)
+    for item, runs, problems in map_in_threads(examine, samples, "Reading images"):
         found.problems += problems
         if item:
             found.items.append(item)
@@ -96,16 +124,21 @@ def survey(catalog: Catalog, settings: DataSettings) -> Survey:
         found.problems += _lack_of_labels(found, settings)
     found.problems = list(dict.fromkeys(found.problems))
     if settings.skip_bad_files:
-        found.problems = [_skipped(problem) for problem in found.problems]
+        bad = [problem for problem in found.problems if _can_be_skipped(problem)]
+        found.left_out += [LeftOut(problem.file, f"data.skip_bad_files: {problem.message}") for problem in bad]
+        found.problems = [_skipped(problem) if _can_be_skipped(problem) else problem for problem in found.problems]
     return found
 
 
-def _examine(class_count: int, sample: Sample) -> tuple[Surveyed | None, NDArray | int, list[Problem]]:
+def _examine(
+    class_count: int, scale: float | None, sample: Sample
+) -> tuple[Surveyed | None, NDArray | int, list[Problem]]:
     problems = []
     image = mask = None
     mask_file = sample.mask_file or sample.image
     try:
-        image = read_image(sample.image)
+        image = read_values(sample.image)
+        problems += _unusable_size(sample.image, image.shape[0], image.shape[1], scale)
     except ThriftsegError as error:
         problems.append(problem_from(error, sample.image))
     try:
@@ -125,11 +158,23 @@ def _examine(class_count: int, sample: Sample) -> tuple[Surveyed | None, NDArray
         return None, 0, problems
     digest = hashlib.sha256(str(image.shape).encode())
     digest.update(image.data)
-    return (
-        Surveyed(sample, digest.hexdigest(), image.shape[0], image.shape[1], signature(image), class_pixels),
-        runs,
-        [],
-    )
+    span = None if image.dtype == np.uint8 else span_of(image)
+    mark = signature(to_eight_bits(image, common_ranges([span])) if span else image)
+    sparse = mask is not None and is_sparse(mask, sum(class_pixels))
+    height, width = image.shape[:2]
+    return Surveyed(sample, digest.hexdigest(), height, width, mark, class_pixels, sparse, span), runs, []
+
+
+def _unusable_size(file: Path, height: int, width: int, scale: float | None) -> list[Problem]:
+    if min(height, width) < SMALLEST_SIDE:
+        cause = f"each side needs at least {SMALLEST_SIDE}"
+    elif scale is None and max(height, width) > LONGEST_ASPECT * min(height, width):
+        cause = f"above {LONGEST_ASPECT} to 1, a strip must be cut into parts, or trained on in crops with data.scale"
+    elif scale and height * width * scale**2 > MAX_PIXELS:
+        cause = f"at data.scale {scale:g} it passes the limit of {MAX_PIXELS // 10**6} megapixels"
+    else:
+        return []
+    return [Problem(str(file), f"is {width} x {height} pixels; {cause}")]
 
 
 def _count_values(mask: Pixels) -> tuple[NDArray, NDArray]:
@@ -157,7 +202,9 @@ def _lack_of_labels(found: Survey, settings: DataSettings) -> list[Problem]:
     return []
 
 
+def _can_be_skipped(problem: Problem) -> bool:
+    return problem.stops_run and not isinstance(problem, Blocker)
+
+
 def _skipped(problem: Problem) -> Problem:
-    if isinstance(problem, Blocker) or not problem.stops_run:
-        return problem
     return replace(problem, message=f"{problem.message} (left out by data.skip_bad_files)", stops_run=False)

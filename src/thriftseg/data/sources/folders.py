@@ -1,5 +1,6 @@
 """Images with mask files: sibling folders, side by side, and the exports of CVAT, Roboflow and labelme2voc."""
 
+from collections.abc import Set
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from thriftseg.data.catalog import Catalog, Pixels, Problem, Sample
+from thriftseg.data.catalog import Catalog, LeftOut, Pixels, Problem, Sample
 from thriftseg.data.checking.problems import Blocker, blocker_from, problem_from
 from thriftseg.data.images import turn_upright
 from thriftseg.data.masks import describe_code, read_stored_mask, runs_of
@@ -36,15 +37,25 @@ class _Contents:
     values: NDArray
 
 
-def read_folders(tree: Tree) -> Catalog | None:
+def read_folders(tree: Tree, drawn: Set[Path] = frozenset()) -> Catalog | None:
+    """The `drawn` images have shapes in an annotation file, which are used rather than any mask of theirs."""
     pictures = sort_pictures(tree)
     if not pictures:
         return None
     if not any(picture.is_mask for picture in pictures):
         find_masks_by_content(pictures)
+    for picture in pictures:
+        picture.is_mask &= picture.path not in drawn
     images = [picture for picture in pictures if not picture.is_mask]
     paired, problems = pair(tree, images, [picture for picture in pictures if picture.is_mask])
     catalog = Catalog("images and masks", [], [], problems)
+    catalog.left_out = [
+        LeftOut(str(mask), f"{tree.name(image)} also has shapes in an annotation file, which are used")
+        for image in sorted(paired.keys() & drawn)
+        for mask in paired.pop(image)
+    ]
+    if drawn and not paired:
+        return Catalog("", [], [], left_out=catalog.left_out)
     if not images:
         catalog.problems = [Blocker(str(tree.root), "holds masks but no images; give the folder that holds both")]
         return catalog

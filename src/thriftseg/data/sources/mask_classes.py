@@ -147,8 +147,9 @@ def _ignored_whites(
         is_class, reason = True, "it is one of several grey levels"
     elif _is_numbering(others) and evidence.strokes_on_255:
         is_class, reason = False, "it surrounds sparse labels"
-    elif _is_numbering(others) and len(others) > 1 and evidence.outlines_in_255:
-        is_class, reason = False, "it outlines the other classes"
+    # Where some masks hold 0 and 1 and the rest 0 and 255, two tools may have written the same class.
+    elif _is_numbering(others) and (len(others - {0}) > 1 or evidence.white_beside_objects):
+        is_class, reason = False, "the other values are class numbers"
     else:
         raise ThriftsegError(
             f"{root}: the masks hold {some_of(sorted(others), 8)} and {white}, and don't show whether {white} is a "

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from thriftseg.data.masks import read_stored_mask, runs_of
+from thriftseg.data.masks import WHITE_16, read_stored_mask, runs_of
 from thriftseg.errors import ThriftsegError
 from thriftseg.labels import VOID
 
@@ -28,12 +28,8 @@ class MaskFacts:
     turned: bool
     values: NDArray
     """A row for each common value: as stored, its code, its pixels, and those whose neighbours all share it."""
-    bare_edges: int
-    """Changes of value along rows that involve no 255."""
-    edges_255: int
-    wide_255: int
-    """Pixels deep inside a region of 255; `wide_rest` is the same for all other values together."""
     wide_rest: int
+    """In a mask that holds 255, the pixels deep inside the regions that don't."""
 
 
 def examine_mask(path: Path) -> MaskFacts:
@@ -49,16 +45,12 @@ def examine_mask(path: Path) -> MaskFacts:
     values = np.stack([stored, codes, np.bincount(which, lengths), np.bincount(which, inner)], axis=1).astype(np.int64)
     values = values[np.lexsort((-values[:, 2], -values[:, 3]))[:_MOST_TALLIED]]
     is_255 = (stored if mask.kind == "palette" else codes) == VOID
-    touches = is_255[which[1:]] | is_255[which[:-1]]
-    wide_255 = wide_rest = 0
+    wide_rest = 0
     if is_255.any() and len(stored) > 1:
-        region = (pixels == stored[is_255][0]).view(np.uint8)
+        rest = (pixels != stored[is_255][0]).view(np.uint8)
         brush = np.ones((max(11, min(pixels.shape) // 40),) * 2, np.uint8)
-        wide_255, wide_rest = (cv2.countNonZero(cv2.erode(part, brush)) for part in (region, 1 - region))
-    edges = int(touches.sum())
-    return MaskFacts(
-        pixels.shape, mask.kind, mask.lossy, mask.turned, values, len(touches) - edges, edges, wide_255, wide_rest
-    )
+        wide_rest = cv2.countNonZero(cv2.erode(rest, brush))
+    return MaskFacts(pixels.shape, mask.kind, mask.lossy, mask.turned, values, wide_rest)
 
 
 def _nearly_flat(pixels: NDArray) -> NDArray:
@@ -106,7 +98,9 @@ class Evidence:
     has_colour_files: bool = False
     greys: set[int] = field(default_factory=set)
     lossy: bool = False
-    shapes: Counter[str] = field(default_factory=Counter)
+    white_beside_objects: bool = False
+    """Some mask holds both its top value and a value other than 0."""
+    wide_rest: int = 0
 
     def add(self, facts: MaskFacts) -> None:
         values = facts.values
@@ -121,8 +115,9 @@ class Evidence:
         else:
             self.greys.update(codes.tolist())
         self.lossy |= facts.lossy
-        for name in ("bare_edges", "edges_255", "wide_255", "wide_rest"):
-            self.shapes[name] += getattr(facts, name)
+        held = set((stored if facts.kind == "palette" else codes).tolist()) - {0}
+        self.white_beside_objects |= len(held) > 1 and not held.isdisjoint((VOID, WHITE_16))
+        self.wide_rest += facts.wide_rest
 
     @property
     def indices_count(self) -> bool:
@@ -135,13 +130,7 @@ class Evidence:
         return self.by_index if self.indices_count else self.by_code
 
     @property
-    def outlines_in_255(self) -> bool:
-        """255 is a thin band that keeps the other values apart, as in PASCAL VOC."""
-        thin = self.shapes["wide_255"] < 0.3 * self.tally.pixels[VOID]
-        return thin and self.shapes["edges_255"] > 6 * self.shapes["bare_edges"]
-
-    @property
     def strokes_on_255(self) -> bool:
         """Dots or scribbles, some of them 0, on a field of 255."""
         rest = self.tally.pixels.total() - self.tally.pixels[VOID]
-        return 0 in self.tally.pixels and 4 * rest < self.tally.pixels[VOID] and self.shapes["wide_rest"] < 0.1 * rest
+        return 0 in self.tally.pixels and 4 * rest < self.tally.pixels[VOID] and self.wide_rest < 0.1 * rest

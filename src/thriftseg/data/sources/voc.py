@@ -118,7 +118,7 @@ def _read_ids(path: Path) -> list[str]:
 
 def _new_catalog(layout: str, names: list[str] | tuple[str, ...] = CLASS_NAMES) -> Catalog:
     classes = [LabelClass(name=name, colour=default_colour(number)) for number, name in enumerate(names)]
-    return Catalog(layout, classes, [])
+    return Catalog(layout, classes, [], has_protocols=True)
 
 
 def _add_labelled(

@@ -29,6 +29,8 @@ class Placement:
         """Images that a hand edit has placed."""
         self.copy_of: dict[int, int] = {}
         """Labelled images that left their split, with the copy that stays."""
+        self.reasons: dict[int, str] = {}
+        """Why an image is in no split, unless splits.csv says so."""
         given = {items[n].sample.split for n in self.labelled}
         self.carved = [split for split in HELD_OUT if split not in given]
         self._place_labelled()
@@ -36,6 +38,9 @@ class Placement:
 
     def members(self, among: Sequence[int], *splits: Place) -> list[int]:
         return [n for n in among if self.places.get(n) in splits]
+
+    def _name(self, n: int) -> str:
+        return self.items[n].sample.name
 
     def _place_labelled(self) -> None:
         self._recall(self.labelled)
@@ -49,23 +54,37 @@ class Placement:
         given = Counter(self.items[n].sample.split for n in members)
         target = max(1, round((given[None] + given["train"]) * HELD_OUT_PERCENT / 100))
         target = min(target, _MOST_CARVED) if given["train"] else target
-        self._deal(self.kinship.groups(members), dict.fromkeys(self.carved, target))
+        groups = self.kinship.groups(members)
+        full = [group for group in groups if not all(self.items[n].sparse for n in group)]
+        if len(HELD_OUT) <= len(full) < len(groups):  # only full masks give an mIoU, so scribbles are for training
+            target = min(target, max(1, sum(map(len, full)) // 3))
+            unplaced = (group for group in groups if not any(n in self.places for n in group))
+            self.places |= {n: "train" for group in unplaced if all(self.items[n].sparse for n in group) for n in group}
+        self.test_is_kept = not self.settings.grow_test and any(
+            self.rows[n].content for n in self.members(self.labelled, "test") if n not in new
+        )
+        dealt = [split for split in self.carved if split != "test" or not self.test_is_kept]
+        self._deal(groups, dict.fromkeys(dealt, target))
         self._remove_copies()
         self._open_gaps({n for n in unsettled if not self.items[n].sample.split})
 
     def _place_pool(self) -> None:
         kinship, held_out = self.kinship, self.members(self.labelled, *HELD_OUT)
-        labelled_digests = {kinship.digests[n] for n in self.members(self.labelled, *SPLITS)}
+        labelled_digests = {kinship.digests[n]: n for n in self.members(self.labelled, *SPLITS)}
         held_out_groups = {kinship.group_names[n] for n in held_out} - {None}
         near = kinship.near(held_out)
         for n in self.pool:
-            if (
-                n in near
-                or kinship.digests[n] in labelled_digests
-                or kinship.group_names[n] in held_out_groups
-                or self.items[n].sample.split in HELD_OUT
-            ):
-                self.places[n] = "overlap"
+            if kinship.digests[n] in labelled_digests:
+                reason = f"a copy of {self._name(labelled_digests[kinship.digests[n]])}, which is labelled"
+            elif n in near:
+                reason = f"a near-duplicate of {self._name(near[n])}, which is in {self.places[near[n]]}"
+            elif kinship.group_names[n] in held_out_groups:
+                reason = f"its group, {kinship.group_names[n]}, has images in val or test"
+            elif self.items[n].sample.split in HELD_OUT:
+                reason = f"it has no mask, and the data gives it to {self.items[n].sample.split}"
+            else:
+                continue
+            self.places[n], self.reasons[n] = "overlap", reason
         members = [n for n in self.pool if n not in self.places]
         # A pool that is all one field or video must still be split.
         by_name = len({kinship.group_names[n] or n for n in members}) >= len(SPLITS)
@@ -73,8 +92,10 @@ class Placement:
         members = [n for n in members if self.places.get(n) != "none"]
         target = len(members) * HELD_OUT_PERCENT // 100
         self._deal(kinship.groups(members, by_name=by_name), dict.fromkeys(HELD_OUT, target))
-        stays = {kinship.digests[n]: split for split in SPLITS for n in self.members(members, split)}
-        self.places |= {n: "overlap" for n in members if self.places[n] != stays[kinship.digests[n]]}
+        stays = {kinship.digests[n]: n for split in SPLITS for n in self.members(members, split)}
+        for n in members:
+            if self.places[n] != self.places[copy := stays[kinship.digests[n]]]:
+                self.places[n], self.reasons[n] = "overlap", f"a copy of {self._name(copy)}"
 
     def _recall(self, members: list[int], *, by_name: bool = True) -> None:
         """Puts images where splits.csv has them, unless a hand edit or new content would leak."""
@@ -126,6 +147,7 @@ class Placement:
                 )
                 if rivals:
                     self.places[n], self.copy_of[n] = "overlap", copies[min(rivals)]
+                    self.reasons[n] = f"a copy of {self._name(self.copy_of[n])}, which is in {min(rivals)}"
                 else:
                     copies.setdefault(split, n)
 
@@ -138,7 +160,10 @@ class Placement:
                 continue
             closed = any(home in HELD_OUT and home not in targets for home in homes)
             for n in group:
-                if n not in self.places and closed:  # a val or test split that the user gave takes no more
+                if n not in self.places and closed:  # a split that is given or kept takes no more
+                    self.reasons[n] = (
+                        f"it belongs with {self._name(self.members(group, *HELD_OUT)[0])}, which is held out"
+                    )
                     self.places[n] = "train" if self.items[n].sample.split else "none"
                 self.places.setdefault(n, homes.most_common(1)[0][0])
             parts += [(part, split) for split in SPLITS if (part := self.members(group, split))]
@@ -155,13 +180,16 @@ class Placement:
 
         With a fixed camera every image resembles the rest. No gap helps then, and the likeness is reported instead.
         """
-        gaps: set[int] = set()
+        gaps: dict[int, int] = {}
         for rank, split in enumerate(SPLITS if new else ()):
             sources = self.members(self.labelled, split)
-            gaps.update(self.members(list(self.kinship.near(sources)), *SPLITS[:rank]))
             settled = [n for n in sources if n not in new]
-            gaps.update(self.members(list(self.kinship.near(settled)), *SPLITS[rank + 1 :]))
-        gaps &= new
+            for among, giving_way in ((sources, SPLITS[:rank]), (settled, SPLITS[rank + 1 :])):
+                near = self.kinship.near(among)
+                gaps |= {n: near[n] for n in self.members(list(near), *giving_way) if n in new}
         sizes, losses = Counter(self.places[n] for n in self.labelled), Counter(self.places[n] for n in gaps)
         if 2 * losses["train"] <= sizes["train"] and all(lost < sizes[split] for split, lost in losses.items()):
+            self.reasons |= {
+                n: f"a near-duplicate of {self._name(other)}, in another split" for n, other in gaps.items()
+            }
             self.places |= dict.fromkeys(gaps, "none")

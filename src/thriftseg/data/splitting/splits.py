@@ -4,10 +4,10 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from thriftseg.data.catalog import SPLITS, Problem, Split
+from thriftseg.data.catalog import SPLITS, LeftOut, Problem, Split
 from thriftseg.data.checking.problems import Blocker, stop_on
 from thriftseg.data.checking.survey import Survey, Surveyed
-from thriftseg.data.splitting.placement import HELD_OUT, Placement
+from thriftseg.data.splitting.placement import HELD_OUT, HELD_OUT_PERCENT, Placement
 from thriftseg.data.splitting.splits_file import Row, SplitsFile, row_for
 from thriftseg.labels import LabelClass
 from thriftseg.phrases import some_of
@@ -21,11 +21,15 @@ class Splits:
     """Empty if every image has a mask. With fewer than seven images, its val and test are empty."""
     notes: list[str]
     problems: list[Problem]
+    left_out: list[LeftOut]
+    groups: dict[Split, list[int]]
+    """For val and test, a number for each labelled image that is shared by those that are not independent."""
 
 
 def assign_splits(survey: Survey, settings: DataSettings, kept: Path | None) -> Splits:
     """Reads and updates the splits.csv at `kept`. Raises if a labelled split would be empty."""
-    file = SplitsFile(kept, survey.items, settings.source, _settings_cell(survey, settings))
+    idle = None if survey.catalog.has_protocols else settings.voc_protocol or ""
+    file = SplitsFile(kept, survey.items, settings.source, _settings_cell(survey, settings), idle)
     placement = Placement(survey.items, file.rows, settings)
     splits = _describe(placement, survey.catalog.classes)
     stop_on(splits.problems)
@@ -51,7 +55,7 @@ def _settings_cell(survey: Survey, settings: DataSettings) -> str:
     parts = {
         "seed": str(settings.seed),
         "given": "+".join(split for split in SPLITS if split in given),
-        "voc": settings.voc_protocol,
+        "voc": survey.catalog.has_protocols and settings.voc_protocol,
         "group_by": settings.group_by,
     }
     return " ".join(f"{name}={value}" for name, value in parts.items() if value).strip()
@@ -66,11 +70,21 @@ def _row(placement: Placement, n: int) -> Row:
 
 
 def _describe(placement: Placement, classes: list[LabelClass]) -> Splits:
-    labelled, pool = (
-        {split: [placement.items[n] for n in placement.members(among, split)] for split in SPLITS}
-        for among in (placement.labelled, placement.pool)
-    )
-    splits = Splits(labelled, pool, [], [])
+    items = placement.items
+    numbers = {split: placement.members(placement.labelled, split) for split in SPLITS}
+    unused = placement.members(range(len(items)), "none", "overlap")
+    kept_out = "splits.csv leaves it out; clear its split there to have it dealt again"
+    reasons = {n: placement.reasons.get(n, kept_out) for n in unused}
+    for split in HELD_OUT:
+        if full := [n for n in numbers[split] if not items[n].sparse]:
+            reason = f"its labels are sparse, so it can't be scored beside the full masks of {split}"
+            reasons |= {n: reason for n in numbers[split] if items[n].sparse}
+            numbers[split] = full
+    labelled = {split: [items[n] for n in numbers[split]] for split in SPLITS}
+    pool = {split: [items[n] for n in placement.members(placement.pool, split)] for split in SPLITS}
+    left_out = [LeftOut(str(items[n].sample.image), reason) for n, reason in sorted(reasons.items())]
+    groups = {split: _group_numbers(placement, numbers[split]) for split in HELD_OUT}
+    splits = Splits(labelled, pool, [], [], left_out, groups)
     _report_copies(placement, splits)
     _report_near_duplicates(placement, splits)
     _report_groups(placement, splits)
@@ -80,11 +94,24 @@ def _describe(placement: Placement, classes: list[LabelClass]) -> Splits:
             f"The source gives no {split} split, so {len(labelled[split])} training images are held out for it."
             for split in placement.carved
         )
+    if count := len(reasons) - len(unused):
+        splits.notes.append(f"Images of val and test that are not scored, as their labels are sparse: {count}.")
+    total, tested = sum(map(len, labelled.values())), len(labelled["test"])
+    if placement.test_is_kept and "test" in placement.carved and 200 * tested < HELD_OUT_PERCENT * min(total, 1000):
+        splits.notes.append(
+            f"The test split has kept its {tested} of {total} labelled images, so that scores compare with earlier "
+            "ones. With data.grow_test, the next labels that you add enlarge it, which narrows the intervals."
+        )
     if count := len(placement.members(placement.labelled, "none")):
         splits.notes.append(f"Labelled images left out, by hand or as too close to another split's: {count}.")
     if count := len(placement.members(placement.pool, "overlap")):
         splits.notes.append(f"Unlabelled images left out as copies, or as too close to val or test images: {count}.")
     return splits
+
+
+def _group_numbers(placement: Placement, members: list[int]) -> list[int]:
+    group_of = {n: number for number, group in enumerate(placement.kinship.clusters(members)) for n in group}
+    return [group_of[n] for n in members]
 
 
 def _report_copies(placement: Placement, splits: Splits) -> None:

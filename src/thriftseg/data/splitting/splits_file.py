@@ -6,6 +6,7 @@ from it, so an image that is removed and comes back, or a whole data set, return
 
 import csv
 import io
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -24,6 +25,7 @@ FORMAT = "v1"
 Place = Literal[Split, "none", "overlap"]
 """`none` stays out until the user says otherwise; `overlap` for as long as it would leak."""
 _COLUMNS = ("image", "split", "drawn", "listed_as", "content", "source", "settings", "format")
+_PROTOCOL = re.compile(r"^(seed=\d+(?: given=\S+)?) voc=(\S+)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,19 +44,28 @@ def row_for(item: Surveyed, split: Place | None = None, drawn: Place | None = No
     # A suffix, and a word before the hash, keep spreadsheets from reading `000032` or `12e345` as numbers.
     name, suffix = item.sample.name, item.sample.image.suffix
     listed_as = (item.sample.split or "labelled") if item.sample.mask else "unlabelled"
-    return Row(name if name.endswith(suffix) else name + suffix, split, drawn, listed_as, f"sha-{item.digest[:16]}")
+    return Row(name if name.endswith(suffix) else name + suffix, split, drawn, listed_as, f"sha-{item.short_digest}")
 
 
 class SplitsFile:
-    def __init__(self, path: Path | None, items: Sequence[Surveyed], source: str, settings: str) -> None:
+    def __init__(
+        self, path: Path | None, items: Sequence[Surveyed], source: str, settings: str, idle_protocol: str | None
+    ) -> None:
+        """`idle_protocol` is `data.voc_protocol` (empty if unset) for data on which it has no effect."""
         self.path, self.source, self.settings = path, source, settings
-        self._on_disk = _read(path) if path and path.exists() else []
+        self._as_read = self._on_disk = _read(path) if path and path.exists() else []
         wanted = [row_for(item) for item in items] if self._on_disk else []
         sources = {"", self._name_on_disk(wanted), source}
+        if idle_protocol is not None:
+            self._on_disk = _without_protocols(self._on_disk, sources, idle_protocol)
         ours = {n for n, row in enumerate(self._on_disk) if row.source in sources and row.settings in ("", settings)}
         matched = _match(wanted, self._on_disk, sorted(ours))
         self.rows = {position: self._on_disk[number] for position, number in matched.items()}
         """The rows of the survey's items, by position."""
+        if not matched:  # a new draw, which starts from the hand edits of the others
+            edits = [n for n, row in enumerate(self._on_disk) if row.source in sources and _is_edited(row)]
+            for position, number in _match(wanted, self._on_disk, edits).items():
+                self.rows[position] = Row(self._on_disk[number].image, self._on_disk[number].split)
         used = set(matched.values())
         for position, number in _match_typed(wanted, self._on_disk, sorted(ours - used)).items():
             typed = self._on_disk[number]
@@ -75,17 +86,19 @@ class SplitsFile:
         """The source under which these images were last seen: a data set may have been moved or renamed."""
         contents = defaultdict(set)
         for row in self._on_disk:
-            if row.settings == self.settings:
+            if _PROTOCOL.sub(r"\1", row.settings) == _PROTOCOL.sub(r"\1", self.settings):
                 contents[row.source].add(row.content)
         present = {row.content for row in wanted}
         shared = {source: len(known & present) for source, known in contents.items()}
-        best = max(shared, key=lambda source: (shared[source], source == self.source), default=self.source)
-        return best if self.source not in shared and shared.get(best, 0) * 2 >= max(len(present), 1) else self.source
+        if not shared or self.source in shared:
+            return self.source
+        best = max(shared, key=lambda source: (shared[source], source))
+        return best if 2 * shared[best] >= max(min(len(present), len(contents[best])), 1) else self.source
 
     def write(self, rows: Sequence[Row]) -> None:
         ours = [replace(row, source=self.source, settings=self.settings) for row in rows]
         every = sorted(ours + self._others, key=_order)
-        if self.path is None or every == sorted(self._on_disk, key=_order):
+        if self.path is None or every == sorted(self._as_read, key=_order):
             return
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
@@ -96,6 +109,23 @@ class SplitsFile:
                 file.write(text.getvalue().encode("utf-8-sig", errors="replace"))
         except OSError as error:
             raise ThriftsegError(f"{self.path}: can't be written: {error.strerror}") from error
+
+
+def _is_edited(row: Row) -> bool:
+    return row.split not in (row.drawn, None, "overlap")
+
+
+def _without_protocols(rows: list[Row], sources: set[str], current: str) -> list[Row]:
+    """Release 0.1.0 kept a section for each `data.voc_protocol`, even for data that isn't VOC. They become one, in
+    which a hand edit wins, and otherwise the section that was in use."""
+
+    def precedence(row: Row) -> tuple[bool, bool]:
+        return _is_edited(row), (found[2] if (found := _PROTOCOL.match(row.settings)) else "") == current
+
+    ours = sorted((row for row in rows if row.source in sources), key=precedence)
+    plain = (replace(row, settings=_PROTOCOL.sub(r"\1", row.settings)) for row in ours)
+    merged = {replace(row, split=None, drawn=None): row for row in plain}
+    return [*merged.values(), *(row for row in rows if row.source not in sources)]
 
 
 def _order(row: Row) -> tuple[str, str, bool, str, str]:

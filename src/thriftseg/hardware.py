@@ -50,3 +50,8 @@ def describe(device: torch.device) -> str:
         threads = torch.get_num_threads()
         return f"{name} CPU, {threads} thread{'s' * (threads > 1)}, {precision}"
     return f"{device.type}, {precision}"
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """On a CPU, torch raises a plain RuntimeError."""
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or "allocate memory" in str(error)

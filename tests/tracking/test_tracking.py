@@ -1,6 +1,9 @@
+import os
+import socket
 import subprocess
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 import psutil
 import pytest
@@ -97,3 +100,46 @@ def test_metrics_outlast_a_servers_absence_and_its_password_is_never_shown(tmp_p
 def test_any_class_name_makes_a_valid_key_of_its_own(name):
     _validate_metric_name(metric_key(f"test_iou/{name}"))
     assert metric_key(f"test_iou/{name}é") != metric_key(f"test_iou/{name}è")
+
+
+def test_ui_names_a_server_that_is_down_without_its_password():
+    environment = user_environment(MLFLOW_TRACKING_URI=f"http://me:hunter2@127.0.0.1:{free_port()}")
+    done = subprocess.run(
+        [BIN / "thriftseg", "ui"],
+        env=environment | {"DVC_ROOT": os.environ["DVC_ROOT"]},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 1 and "can't be read (no connection)" in done.stderr
+    assert "hunter2" not in done.stdout + done.stderr and "Traceback" not in done.stderr
+
+
+def test_a_silent_server_is_asked_once_however_many_runs_wait(tmp_path, monkeypatch):
+    for key in "abcd":
+        with recording(key, CONTEXT, "stage", {}, wait=False):
+            pass
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{silent.getsockname()[1]}")
+        with recording("e", CONTEXT, "stage", {}):
+            pass
+        silent.setblocking(False)
+        silent.accept()[0].close()
+        with pytest.raises(BlockingIOError):
+            silent.accept()
+    assert len(list(tmp_path.rglob("events.jsonl"))) == 5
+
+
+def test_artifacts_follow_a_study_that_is_moved(tmp_path, monkeypatch):
+    def log(root, key):
+        monkeypatch.setenv("DVC_ROOT", str(root))
+        with recording(key, CONTEXT, key, {}) as journal:
+            journal.artifact(Path(__file__), f"{key}.py")
+
+    log(tmp_path / "old", "before")
+    log((tmp_path / "old").rename(tmp_path / "new"), "after")
+    client, runs = mlflow_runs(f"sqlite:///{tmp_path / 'new/mlflow.db'}")
+    assert sorted(file.path for run in runs for file in client.list_artifacts(run.info.run_id)) == [
+        "after.py",
+        "before.py",
+    ]
+    assert not (tmp_path / "old").exists()

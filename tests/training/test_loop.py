@@ -1,5 +1,6 @@
 import os
 import signal
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -85,6 +86,16 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(checkpoints, tmp_path,
     latest.write_bytes(damage(latest.read_bytes()))
     assert checkpoints.load()["position"]["step"] == 8
     assert fit(None, checkpoints) == fit()
+
+
+@pytest.mark.parametrize("where", ["torch.load", "pathlib.Path.read_bytes"])
+@pytest.mark.parametrize("error", [OSError(24, "Too many open files"), RuntimeError("can't allocate"), MemoryError()])
+def test_a_passing_failure_to_load_keeps_both_checkpoints(checkpoints, tmp_path, where, error):
+    with pytest.raises(SystemExit):
+        fit(acting_at(9, crash), checkpoints)
+    with patch(where, side_effect=error), pytest.raises(ThriftsegError, match=r"latest\.pt.*kept"):
+        checkpoints.load()
+    assert checkpoints.load()["position"]["step"] == 9 and (tmp_path / "previous.pt").exists()
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")  # noqa: PTH110

@@ -13,6 +13,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from thriftseg.console import say
+from thriftseg.tracking.contact import public_cause, why_unreachable
 from thriftseg.tracking.journal import EVENTS_FILE, FILES_FOLDER, journals_folder, writer_lock
 from thriftseg.tracking.store import public_uri
 
@@ -54,14 +55,18 @@ def deliver_all(own: Path | None = None) -> bool:
     # MLflow's messages and exceptions may quote the URI with its password.
     logging.disable()
     warnings.simplefilter("ignore")
-    delivered = True
+    delivered, failure = True, why_unreachable()
     for folder in sorted(filter(Path.is_dir, journals_folder().iterdir()), key=_age):
+        if failure:
+            break
         try:
             deliver_journal(folder, own=folder == own)
         except Exception as error:  # every store and transport has its own exceptions
-            delivered = False
-            _warn_once(getattr(error, "error_code", None) or type(error).__name__)
-    return delivered
+            _warn_once(public_cause(error))
+            delivered, failure = False, why_unreachable()
+    if failure:
+        _warn_once(failure)
+    return delivered and not failure
 
 
 _warned = threading.Event()

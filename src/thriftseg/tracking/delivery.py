@@ -5,15 +5,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag, ViewType
 
-from thriftseg import workspace
 from thriftseg.files import replacing, text_hash
 from thriftseg.records import Record
 from thriftseg.tracking.journal import EVENTS_FILE, read_events
-from thriftseg.tracking.store import artifact_root, tracking_uri
+from thriftseg.tracking.relocation import follow_moved_artifacts
+from thriftseg.tracking.store import artifact_root, setup_lock, tracking_uri
 
 MAX_KEY_LENGTH = 200
 
@@ -32,18 +31,14 @@ def metric_key(name: str) -> str:
     return name if plain == text else f"{prefix}{slash}{plain}-{text_hash(text)[:6]}"
 
 
-def _setup_lock() -> FileLock:
-    """Two processes that create the database or an experiment at once would crash."""
-    return FileLock(workspace.state_folder("locks") / "mlflow")
-
-
 def connect() -> MlflowClient:
     return _client(tracking_uri())
 
 
 @cache
 def _client(uri: str) -> MlflowClient:
-    with _setup_lock():
+    with setup_lock():
+        follow_moved_artifacts()
         return MlflowClient(uri, registry_uri=uri)
 
 
@@ -124,7 +119,7 @@ class Delivery:
 
 def _experiment_id(name: str) -> str:
     client = connect()
-    with _setup_lock():
+    with setup_lock():
         for experiment in client.search_experiments(ViewType.ALL):
             if experiment.name == name:
                 if experiment.lifecycle_stage == "deleted":

@@ -20,8 +20,7 @@ class PyfuncSegmenter:
 
     def predict(self, images: Any, params: dict[str, Any] | None = None) -> np.ndarray:
         """An (H, W, 3) RGB array to (H, W) class numbers, or a stack of them to a stack."""
-        images = np.asarray(images)
-        if images.ndim == 4:
+        if isinstance(images, np.ndarray | list) and np.ndim(images) == 4:
             return np.stack([self._segmenter.predict(image) for image in images])
         return self._segmenter.predict(images)
 

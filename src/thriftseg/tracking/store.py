@@ -4,24 +4,35 @@ import os
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from filelock import FileLock
+
 from thriftseg import workspace
 
-
-def own_database() -> Path | None:
-    """The project's SQLite file, unless MLFLOW_TRACKING_URI selects another store."""
-    return None if os.environ.get("MLFLOW_TRACKING_URI") else workspace.project_root() / "mlflow.db"
+ARTIFACTS_FOLDER = "mlartifacts"
+_SQLITE = "sqlite:///"
 
 
 def tracking_uri() -> str:
-    uri = os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{own_database()}"
-    if uri.startswith("sqlite:///"):  # a relative file would vanish with a queued experiment's folder
-        return f"sqlite:///{workspace.project_root() / uri.removeprefix('sqlite:///')}"
+    uri = os.environ.get("MLFLOW_TRACKING_URI") or f"{_SQLITE}mlflow.db"
+    if uri.startswith(_SQLITE):  # a relative file would vanish with a queued experiment's folder
+        return f"{_SQLITE}{workspace.project_root() / uri.removeprefix(_SQLITE)}"
     return uri
+
+
+def database_file() -> Path | None:
+    """None if the store is a server."""
+    return Path(uri.removeprefix(_SQLITE)) if (uri := tracking_uri()).startswith(_SQLITE) else None
+
+
+def setup_lock() -> FileLock:
+    """Two processes that create the database or an experiment at once would crash."""
+    return FileLock(workspace.state_folder("locks") / "mlflow")
 
 
 def artifact_root() -> str | None:
     """None lets a server choose. Otherwise MLflow would fix it from whichever folder first logged."""
-    return None if tracking_uri().startswith(("http", "databricks")) else str(workspace.project_root() / "mlartifacts")
+    is_server = tracking_uri().startswith(("http", "databricks"))
+    return None if is_server else str(workspace.project_root() / ARTIFACTS_FOLDER)
 
 
 def public_uri() -> str:

@@ -5,31 +5,41 @@ import sys
 from urllib.parse import urlencode
 
 from thriftseg.console import say
+from thriftseg.errors import ThriftsegError
+from thriftseg.tracking.contact import public_cause, why_unreachable
 from thriftseg.tracking.courier import deliver_all
 from thriftseg.tracking.store import public_uri, tracking_uri
 
 
 def comparison_links(server: str) -> dict[str, str]:
-    """For each experiment, latest first, the charts of its finished fine-tunings, best first."""
+    """For each experiment, latest first, the charts of its finished fine-tunings on the latest test set, best first."""
     from thriftseg.tracking.delivery import connect
 
-    view = urlencode(
-        {
+    links, finished = {}, "tags.stage = 'finetune' AND attributes.status = 'FINISHED'"
+    for found in connect().search_experiments(filter_string="name != 'Default'", order_by=["last_update_time DESC"]):
+        scored = "tags.test_set LIKE '%' AND attributes.status = 'FINISHED'"
+        latest = connect().search_runs([found.experiment_id], scored, max_results=1, order_by=["end_time DESC"])
+        view = {
             "workflowType": "machine_learning",
-            "searchFilter": "tags.stage = 'finetune' AND attributes.status = 'FINISHED'",
+            "searchFilter": finished + "".join(f" AND tags.test_set = '{run.data.tags['test_set']}'" for run in latest),
             "orderByKey": "metrics.`miou/val`",
             "orderByAsc": "false",
             "compareRunsMode": "CHART",
         }
-    )
-    experiments = connect().search_experiments(filter_string="name != 'Default'", order_by=["last_update_time DESC"])
-    return {found.name: f"{server}/#/experiments/{found.experiment_id}/runs?{view}" for found in experiments}
+        links[found.name] = f"{server}/#/experiments/{found.experiment_id}/runs?{urlencode(view)}"
+    return links
 
 
 def serve(port: int) -> None:
-    deliver_all()
     is_remote = tracking_uri().startswith("http")
-    for name, link in comparison_links(public_uri() if is_remote else f"http://127.0.0.1:{port}").items():
+    failure = None if deliver_all() else why_unreachable()
+    try:
+        links = {} if failure else comparison_links(public_uri() if is_remote else f"http://127.0.0.1:{port}")
+    except Exception as error:  # every store and transport has its own exceptions
+        failure = public_cause(error)
+    if failure:
+        raise ThriftsegError(f"MLflow at {public_uri()} can't be read ({failure}); see MLFLOW_TRACKING_URI")
+    for name, link in links.items():
         say(f"Compare the arms of {name}:\n  {link}")
     if is_remote:
         return

@@ -5,6 +5,7 @@ import os
 import pickle
 import shutil
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -44,15 +45,33 @@ class Checkpoints:
             ) from error
 
     def load(self) -> dict[str, Any] | None:
-        for file in filter(Path.exists, (self._latest, self._previous)):
-            with suppress(zipfile.BadZipFile, RuntimeError, pickle.UnpicklingError, EOFError, OSError):
-                with zipfile.ZipFile(file) as archive:
-                    intact = archive.testzip() is None  # torch.load ignores the checksums
-                if intact:
-                    return torch.load(file, map_location="cpu", weights_only=True)
+        """Only a file whose own bytes prove it damaged is given up. Any other failure may pass, so it is an error."""
+        for file in (self._latest, self._previous):
+            try:
+                content = io.BytesIO(file.read_bytes())
+                if _is_intact(content):
+                    content.seek(0)
+                    return torch.load(content, map_location="cpu", weights_only=True)
+            except FileNotFoundError:
+                continue
+            except (OSError, MemoryError, RuntimeError, pickle.UnpicklingError) as error:
+                cause = getattr(error, "strerror", None) or str(error).partition("\n")[0] or "out of memory"
+                raise ThriftsegError(
+                    f"{file}: can't be loaded ({cause}). It is kept: mend the cause and run the study again to go on, "
+                    f"or delete {file.parent} to start this training afresh."
+                ) from error
             say(f"{file} is damaged, so it is passed over.")
             file.unlink()
         return None
+
+
+def _is_intact(content: io.BytesIO) -> bool:
+    """torch.load ignores the checksums."""
+    try:
+        with zipfile.ZipFile(content) as archive:
+            return archive.testzip() is None
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, OverflowError, RuntimeError):
+        return False  # the bytes are in memory, so each of these comes from a garbled header
 
 
 @contextmanager

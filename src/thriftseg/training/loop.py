@@ -15,7 +15,7 @@ from thriftseg.console import Progress, say
 from thriftseg.data.catalog import Pixels
 from thriftseg.data.sampling.samples import Samples
 from thriftseg.errors import ThriftsegError
-from thriftseg.hardware import autocast, autocast_dtype, fixed_shapes
+from thriftseg.hardware import autocast, autocast_dtype, fixed_shapes, is_out_of_memory
 from thriftseg.plan.recipes import Schedule
 from thriftseg.scores import History
 from thriftseg.tasks.task import Batch, Step, Task
@@ -211,7 +211,7 @@ class Trainer:
         try:
             yield
         except (RuntimeError, MemoryError) as error:
-            if not isinstance(error, torch.OutOfMemoryError | MemoryError) and "allocate memory" not in str(error):
+            if not is_out_of_memory(error):
                 raise
             raise ThriftsegError(
                 f"out of memory on {self.ranks.device}: lower batch_size (now {self.schedule.batch_size}) or size"

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from timm.layers import convert_sync_batchnorm
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
@@ -62,7 +63,7 @@ class Ranks:
         if self.count == 1:
             return module
         if self.device.type == "cuda":
-            nn.SyncBatchNorm.convert_sync_batchnorm(module)
+            convert_sync_batchnorm(module)  # torch's own drops the activation that timm fuses into a batch norm
         return DistributedDataParallel(module, broadcast_buffers=False, gradient_as_bucket_view=True)
 
 

@@ -1,15 +1,28 @@
 """The base of everything that is stored as JSON."""
 
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from thriftseg.errors import ThriftsegError
 
 
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def migrated(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        """A record whose format has changed brings the earlier ones up to date here."""
+        return stored
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate(cls, stored: Any) -> Any:
+        try:
+            return cls.migrated(stored) if isinstance(stored, dict) else stored
+        except (KeyError, TypeError) as error:
+            raise ValueError(f"is incomplete ({error})") from error
 
     @classmethod
     def read(cls, path: Path) -> Self:

@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from tests.data.drawn_data import photo, regions, save, surveyed, write_set
 from tests.inference.colour_model import colour_segmenter, stripes
 from thriftseg.errors import ThriftsegError
 from thriftseg.inference.evaluate import evaluate
 from thriftseg.inference.segmenter import Segmenter
+from thriftseg.models.card import StudyImages
 from thriftseg.plan.data_settings import DataSettings
 
 IMAGE, MASK = stripes()
@@ -60,3 +62,29 @@ def test_it_says_which_images_it_scored(score):
     assert "train1" in printed and "too high" in printed
     with pytest.raises(ThriftsegError, match="no val split"):
         score(names, masks, "val")
+
+
+def test_a_studys_own_folder_is_scored_on_what_the_model_has_not_seen(tmp_path, monkeypatch, capsys):
+    write_set(tmp_path, [regions()] * 5)
+    save(tmp_path / "images/5.jpg", photo(0))  # a training image, saved again
+    save(tmp_path / "masks/5.png", regions())
+    digests = [item.short_digest for item in surveyed(tmp_path).items]
+    model = colour_segmenter(("background", "class_1", "class_2"))
+    monkeypatch.setattr(Segmenter, "load", lambda _: model)
+
+    def scored(split=None, **images):
+        model.card = model.card.model_copy(update={"images": StudyImages(**images)})
+        evaluate(tmp_path, tmp_path, DataSettings(source="."), split=split, flip=False, crf=False, as_json=True)
+        return "".join(name[7] for name in json.loads(capsys.readouterr().out)["images"])
+
+    study = {"train": digests[:2], "val": digests[2:3], "test": digests[3:4]}
+    assert [scored(split, **study) for split in (None, "test", "val", "train")] == ["34", "3", "2", "01"]
+    with pytest.raises(ThriftsegError, match="trained or chosen on all"):
+        scored(train=digests, val=[], test=[])
+
+
+def test_scribbles_give_no_miou(score):
+    strokes = np.where((np.arange(48)[:, None] == 20) & (np.arange(72) % 12 == 6), MASK, 255).astype(np.uint8)
+    result = score(["soil", "crop", "weed"], {"test": strokes})
+    assert (result["miou"], result["drawn_pixel_score"]) == (None, 1)
+    assert "mIoU 1" not in score(["soil", "crop", "weed"], {"test": strokes}, as_json=False)

@@ -1,7 +1,10 @@
+from types import SimpleNamespace
+
+import onnx
 import pytest
 import torch
 
-from tests.inference.colour_model import colour_segmenter
+from tests.inference.colour_model import BrightestChannel, colour_segmenter
 from thriftseg.errors import ThriftsegError
 from thriftseg.inference import export
 
@@ -33,3 +36,16 @@ def test_a_file_that_disagrees_is_not_kept(tmp_path, monkeypatch):
 def test_the_model_is_not_overwritten(tmp_path):
     with pytest.raises(ThriftsegError, match="name of the file"):
         export.export_onnx(tmp_path, tmp_path / "weights.safetensors")
+
+
+def test_a_file_that_resizes_otherwise_is_not_kept(tmp_path, monkeypatch):
+    interpolate = export.F.interpolate
+    monkeypatch.setattr(export, "F", SimpleNamespace(interpolate=lambda x, size, **_: interpolate(x, size)))
+    with pytest.raises(ThriftsegError, match="resizes"):
+        export.export_onnx(tmp_path, tmp_path / "model.onnx")
+
+
+def test_a_model_that_makes_much_of_one_grey_level_is_exported(tmp_path, monkeypatch):
+    monkeypatch.setattr(BrightestChannel, "coarse", lambda self, images: 30 * torch.sin(200 * images))
+    export.export_onnx(tmp_path, tmp_path / "model.onnx")
+    assert [out.name for out in onnx.load(tmp_path / "model.onnx").graph.output] == ["mask", "probabilities"]

@@ -124,3 +124,18 @@ def test_large_images_are_not_read_ahead():
     assert next(results) == 0
     assert len(list(tasks)) == 6
     assert list(results) == [1, 2]
+
+
+@pytest.mark.parametrize("error", [MemoryError(), RuntimeError("DefaultCPUAllocator: can't allocate memory")])
+def test_a_file_that_exhausts_the_memory_fails_alone(predict, tmp_path, monkeypatch, capsys, error):
+    def run(self, images, flip, real=Segmenter._run):
+        if any(not image.any() for image in images):
+            raise error
+        return real(self, images, flip)
+
+    monkeypatch.setattr(Segmenter, "_run", run)
+    for number in range(5):
+        put(tmp_path / "in" / f"{number}.png", IMAGE * (number != 2))
+    assert predict([tmp_path / "in"], tmp_path / "out", table=tmp_path / "cover.csv") == 1
+    assert "2.png: there is not enough memory" in capsys.readouterr().err
+    assert [row["image"][-5] for row in read_table(tmp_path / "cover.csv")] == list("0134")

@@ -11,6 +11,7 @@ from torch import nn
 
 from tests.models.cards import card_for
 from thriftseg.errors import ThriftsegError
+from thriftseg.files import file_hash
 from thriftseg.models import pretrained
 from thriftseg.models.card import CARD_FILE, WEIGHTS_FILE, Origin, PretrainedCard
 from thriftseg.models.encoders import build_encoder
@@ -83,6 +84,13 @@ def test_a_local_file_carries_its_own_normalisation(tmp_path, weights):
     network = network_of("unet", encoder_of(weights))
     transfer(tmp_path / "out", network)
     assert all(map(torch.equal, network.encoder.parameters(), published.parameters()))
+
+
+def test_the_card_names_the_users_file_rather_than_the_published_weights(tmp_path):
+    torch.save(timm.create_model("resnet18").state_dict(), tmp_path / "mine.pth")
+    fetch_pretrained("resnet18.a1_in1k", tmp_path / "mine.pth", tmp_path, tmp_path / "out", "imagenet")
+    notes = PretrainedCard.read(tmp_path / "out/model.json").origin.notes
+    assert notes == [f"Started from the file mine.pth (SHA-256 {file_hash(tmp_path / 'mine.pth')})."]
 
 
 def test_weights_that_cannot_be_fetched_say_how_to_supply_them(tmp_path, monkeypatch):

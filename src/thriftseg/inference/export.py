@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 import onnx
@@ -21,9 +21,9 @@ from thriftseg.console import byte_size, say
 from thriftseg.data.catalog import Pixels
 from thriftseg.errors import ThriftsegError
 from thriftseg.files import replacing
-from thriftseg.inference.pixels import rescale
+from thriftseg.inference.pixels import as_rgb, rescale
 from thriftseg.inference.segmenter import Segmenter
-from thriftseg.models.card import CARD_FILE, WEIGHTS_FILE, ModelCard
+from thriftseg.models.card import CARD_FILE, WEIGHTS_FILE, ModelCard, Scale
 from thriftseg.models.freezing import freeze
 from thriftseg.models.network import Network, nearest_multiple, resize
 from thriftseg.models.normaliser import Normaliser
@@ -34,8 +34,10 @@ OPSET = 18
 TRACED_SIZE = (192, 256)
 CHECKED_SIZES = ((107, 150), (171, 129))
 """Before any scale factor. The first is landscape and the second portrait, so that each side is once the short one."""
-TOLERANCE = 0.01
-"""The share of probability that may lie on other classes, on average: the model resizes in 8 bits, ONNX in floats."""
+LEVEL_TOLERANCE = 2
+"""Between the two resizings, each of which rounds twice."""
+TOLERANCE = 0.001
+"""The share of probability that may lie on other classes, on average, given the same resized pixels."""
 
 
 class PixelsToClasses(nn.Module):
@@ -43,12 +45,16 @@ class PixelsToClasses(nn.Module):
         super().__init__()
         self.card, self.network, self.normalise = card, network, Normaliser(card.normalisation)
 
-    def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The mask and the probabilities; and, for the check only, the resized image."""
         height, width = image.shape[1:3]
-        size = [nearest_multiple(side, self.network.size_multiple) for side in self._scaled(height, width)]
-        scaled = F.interpolate(image.permute(0, 3, 1, 2).float(), size, mode="bilinear", antialias=True)
-        logits = resize(self.network.coarse(self.normalise(scaled.permute(0, 2, 3, 1))), height, width)
-        return logits.argmax(1).to(torch.uint8), logits.softmax(1)
+        rows, columns = (nearest_multiple(side, self.network.size_multiple) for side in self._scaled(height, width))
+        scaled = image.permute(0, 3, 1, 2).float()
+        for size in ((height, columns), (rows, columns)):  # as torch resizes 8 bits: across, then down, each rounded
+            scaled = F.interpolate(scaled, size, mode="bilinear", antialias=True).add(0.5).floor()
+        scaled = scaled.permute(0, 2, 3, 1)
+        logits = resize(self.network.coarse(self.normalise(scaled)), height, width)
+        return logits.argmax(1).to(torch.uint8), logits.softmax(1), scaled.to(torch.uint8)
 
     def _scaled(self, *sides: int) -> list[int]:
         """`Scale.size_for` in whole numbers, which a graph can compute from its input's shape."""
@@ -67,8 +73,8 @@ def export_onnx(model: Path, out: Path) -> None:
     card, network = load_model(model)
     with _quiet():
         try:
-            content = _convert(card, freeze(network))
-            session = _open(content)
+            proto = _convert(card, freeze(network))
+            session = _open(proto.SerializeToString())
             results = [_run(session, _test_image(card, size)) for size in CHECKED_SIZES]
         except Exception as error:  # the exporter's and onnxruntime's errors share no base class
             cause = str(error.__cause__ or error).strip().partition("\n")[0]
@@ -81,6 +87,8 @@ def export_onnx(model: Path, out: Path) -> None:
         raise ThriftsegError(
             f"{model}: in onnxruntime its probabilities are off by {difference:.3g}; nothing is written"
         )
+    del proto.graph.output[-1]
+    content = proto.SerializeToString()
     try:
         with replacing(out) as file:
             file.write(content)
@@ -89,13 +97,13 @@ def export_onnx(model: Path, out: Path) -> None:
     say(f"Wrote {out} ({byte_size(len(content))}). In onnxruntime it matches the model to {difference:.1g}.")
 
 
-def _convert(card: ModelCard, network: Network) -> bytes:
+def _convert(card: ModelCard, network: Network) -> onnx.ModelProto:
     example = torch.from_numpy(_test_image(card, TRACED_SIZE)).repeat(2, 1, 1, 1)
     program = torch.onnx.export(
         PixelsToClasses(card, network).eval(),
         (example,),
         input_names=["image"],
-        output_names=["mask", "probabilities"],
+        output_names=["mask", "probabilities", "resized"],
         dynamic_shapes=({0: "batch", 1: "height", 2: "width"},),
         opset_version=OPSET,
         verbose=False,
@@ -105,8 +113,9 @@ def _convert(card: ModelCard, network: Network) -> bytes:
     for node in proto.graph.node:
         del node.metadata_props[:]  # stack traces, with the paths of this installation
     classes = {"classes": [label.name for label in card.classes], "colours": [label.colour for label in card.classes]}
-    onnx.helper.set_model_props(proto, {key: json.dumps(value) for key, value in classes.items()})
-    return proto.SerializeToString()
+    metadata = classes | {"value_ranges": card.value_ranges.model_dump()}
+    onnx.helper.set_model_props(proto, {key: json.dumps(value) for key, value in metadata.items()})
+    return proto
 
 
 def _open(content: bytes) -> onnxruntime.InferenceSession:
@@ -116,17 +125,35 @@ def _open(content: bytes) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
 
 
-def _run(session: onnxruntime.InferenceSession, image: Pixels) -> tuple[Pixels, Tensor]:
-    return image, torch.from_numpy(session.run(["probabilities"], {"image": image[None]})[0][0])
+class _Trial(NamedTuple):
+    image: Pixels
+    resized: Pixels
+    probabilities: Tensor
 
 
-def _largest_difference(model: Path, results: list[tuple[Pixels, Tensor]]) -> float:
-    """From the model as it was saved, run in fp32 and without tiles, by the code that `predict` uses."""
+def _run(session: onnxruntime.InferenceSession, image: Pixels) -> _Trial:
+    resized, probabilities = session.run(["resized", "probabilities"], {"image": image[None]})
+    return _Trial(image, resized[0], torch.from_numpy(probabilities[0]))
+
+
+def _largest_difference(model: Path, trials: list[_Trial]) -> float:
+    """From the model as it was saved, run in fp32 and without tiles, by the code that `predict` uses.
+
+    The resizing and the network are compared apart: on a picture that is no photo, a trained model can make much of
+    one grey level.
+    """
     card, network = load_model(model)
     network.tile_side = sys.maxsize
-    segmenter = Segmenter(card, network, "cpu")
-    segmenter.dtype = None
-    differences = [(segmenter.probabilities(image) - theirs).abs().sum(0).mean() / 2 for image, theirs in results]
+    unscaled = Segmenter(card.model_copy(update={"scale": Scale(factor=1)}), network, "cpu")
+    unscaled.dtype = None
+    differences = []
+    for image, resized, probabilities in trials:
+        size = Segmenter(card, network, "cpu").working_size(*image.shape[:2])
+        ours = rescale(as_rgb(image, card.value_ranges), size).permute(1, 2, 0).numpy()
+        if ours.shape != resized.shape or np.abs(ours.astype(int) - resized).max() > LEVEL_TOLERANCE:
+            raise ThriftsegError(f"{model}: onnxruntime resizes images otherwise than the model; nothing is written")
+        expected = unscaled.probabilities(resized, size=(image.shape[0], image.shape[1]))
+        differences.append((expected - probabilities).abs().sum(0).mean() / 2)
     return float(torch.stack(differences).max())
 
 

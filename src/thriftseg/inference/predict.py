@@ -12,11 +12,13 @@ from typing import NamedTuple
 
 from thriftseg.console import Progress, duration, say
 from thriftseg.data.catalog import Pixels
-from thriftseg.data.images import IMAGE_SUFFIXES, image_size, read_image
+from thriftseg.data.images import IMAGE_SUFFIXES, image_size, read_values
 from thriftseg.errors import ThriftsegError
 from thriftseg.files import replacing
+from thriftseg.hardware import is_out_of_memory
 from thriftseg.inference import outputs
 from thriftseg.inference.overlap import side_by_side
+from thriftseg.inference.pixels import as_trained
 from thriftseg.inference.segmenter import Segmentation, Segmenter
 from thriftseg.labels import LabelClass
 from thriftseg.spreadsheet import as_text
@@ -57,25 +59,30 @@ def predict_files(
     rows: dict[Path, _Row] = {}
 
     def segment(batch: list[Path]) -> list[_Row | ThriftsegError]:
-        read = {path: _read(path) for path in batch}
-        good = {path: pixels for path, pixels in read.items() if not isinstance(pixels, ThriftsegError)}
-        results = zip(good.items(), segmenter.segment_many(good.values(), flip=flip, crf=crf), strict=True)
-        return [error for error in read.values() if isinstance(error, ThriftsegError)] + [
-            _write(path, pixels if overlay else None, result, out, names[path], segmenter.card.classes)
-            for (path, pixels), result in results
-        ]
+        try:
+            read = [as_trained(read_values(path), segmenter.card.value_ranges) for path in batch]
+            results = zip(batch, read, segmenter.segment_many(read, flip=flip, crf=crf), strict=True)
+            return [
+                _write(path, pixels if overlay else None, result, out, names[path], segmenter.card.classes)
+                for path, pixels, result in results
+            ]
+        except Exception as error:  # whatever one file causes, in whichever library, the others are done
+            failure = _failure(batch[0], error)
+        return [row for path in batch for row in segment([path])] if len(batch) > 1 else [failure]
 
     batches, refusals = _batches(images, segmenter)
     tasks = [(pixels, partial(segment, batch)) for pixels, batch in batches]
-    with Progress("Predicting", len(images)) as progress:
-        for row in chain(refusals, chain.from_iterable(side_by_side(tasks, segmenter.device))):
-            if isinstance(row, ThriftsegError):
-                say(str(row))
-            else:
-                rows[row.image] = row
-            progress.advance()
-    if table:
-        _write_table(table, [rows[path] for path in images if path in rows], segmenter.card.classes)
+    try:
+        with Progress("Predicting", len(images)) as progress:
+            for row in chain(refusals, chain.from_iterable(side_by_side(tasks, segmenter.device))):
+                if isinstance(row, ThriftsegError):
+                    say(str(row))
+                else:
+                    rows[row.image] = row
+                progress.advance()
+    finally:
+        if table and (rows or not table.exists()):
+            _write_table(table, [rows[path] for path in images if path in rows], segmenter.card.classes)
     failed = len(images) - len(rows)
     done = f"Wrote {len(rows)} mask{'s' * (len(rows) != 1)} to {out} in {duration(time.monotonic() - started)}."
     say(f"{done} {failed} of {len(images)} files failed." if failed else done)
@@ -97,7 +104,7 @@ def _batches(images: list[Path], segmenter: Segmenter) -> tuple[list[tuple[int, 
             size = image_size(path)
             working_size = segmenter.working_size(*size)
         except ThriftsegError as error:
-            refusals.append(ThriftsegError(f"{path}: {str(error).removeprefix(f'{path}: ')}"))
+            refusals.append(_failure(path, error))
         else:
             by_size[working_size].append((max(math.prod(size), math.prod(working_size)), path))
     batches = []
@@ -109,11 +116,11 @@ def _batches(images: list[Path], segmenter: Segmenter) -> tuple[list[tuple[int, 
     return batches, refusals
 
 
-def _read(path: Path) -> Pixels | ThriftsegError:
-    try:
-        return read_image(path)
-    except ThriftsegError as error:
-        return error
+def _failure(path: Path, error: Exception) -> ThriftsegError:
+    if isinstance(error, ThriftsegError):
+        return ThriftsegError(f"{path}: {str(error).removeprefix(f'{path}: ')}")
+    cause = "there is not enough memory for it" if is_out_of_memory(error) else f"{type(error).__name__}: {error}"
+    return ThriftsegError(f"{path}: {cause}")
 
 
 def _write(

@@ -65,9 +65,9 @@ class Segmenter:
             raise ThriftsegError(f"the device '{device}' cannot be used: {error}") from error
         return cls(card, freeze(network, autocast_dtype(chosen)), chosen)
 
-    def probabilities(self, image: ArrayLike, *, flip: bool = False) -> Tensor:
-        """(C, H, W) float32 at the image's size, on the segmenter's device."""
-        ((job, logits),) = self._logits([(image, None)], flip)
+    def probabilities(self, image: ArrayLike, *, flip: bool = False, size: Size | None = None) -> Tensor:
+        """(C, H, W) float32 at `size` or the image's own, on the segmenter's device."""
+        ((job, logits),) = self._logits([(image, size)], flip)
         probabilities = torch.empty(logits.shape[0], *job.size, device=self.device)
         for band in bands(logits, job.size):
             probabilities[:, band.rows] = band.logits().softmax(0)
@@ -109,7 +109,7 @@ class Segmenter:
         pixels = 0
         for item in items:
             image, size = item if isinstance(item, tuple) else (item, None)
-            rgb = as_rgb(image)
+            rgb = as_rgb(image, self.card.value_ranges)
             own_size = rgb.shape[1], rgb.shape[2]
             job = _Job(rgb, rescale(rgb, self.working_size(*own_size)), (size[0], size[1]) if size else own_size)
             waiting.append(job)

@@ -1,6 +1,6 @@
 """The JSON half of a saved model. Reading it needs no torch."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -35,6 +35,21 @@ class Scale(Record):
         return max(1, round(height * factor)), max(1, round(width * factor))
 
 
+class ValueRanges(Record):
+    """The values that count as black and as white in images of more than 8 bits. None: training had no such image."""
+
+    integer: tuple[float, float] | None = None
+    floating: tuple[float, float] | None = None
+
+
+class StudyImages(Record):
+    """The labelled images of a model's study, each by the start of its pixels' SHA-256."""
+
+    train: list[str]
+    val: list[str]
+    test: list[str]
+
+
 class Architecture(Record):
     network: Literal["unet", "deeplab", "foundation"]
     encoder: str
@@ -52,13 +67,21 @@ class Origin(Record):
 
 
 class ModelCard(Record):
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     kind: Literal["segmentation"] = "segmentation"
     architecture: Architecture
     classes: list[LabelClass]
     normalisation: Normalisation
     scale: Scale
     origin: Origin
+    value_ranges: ValueRanges = ValueRanges()
+    images: StudyImages | None = None
+
+    @classmethod
+    def migrated(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        if stored.get("format") == 1:  # these models were trained on fixed ranges
+            return stored | {"format": 2, "value_ranges": {"integer": (0, 65535), "floating": (0, 1)}}
+        return stored
 
 
 class PretrainedCard(Record):

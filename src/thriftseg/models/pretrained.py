@@ -12,6 +12,7 @@ from torch import Tensor
 
 from thriftseg.data.fetching.download import fetch
 from thriftseg.errors import ThriftsegError
+from thriftseg.files import file_hash
 from thriftseg.models.card import Normalisation, Origin, PretrainedCard
 from thriftseg.models.encoders import build_encoder
 from thriftseg.models.published import CHECKPOINTS, encoder_of
@@ -37,7 +38,8 @@ def fetch_pretrained(weights: str, file: Path | None, cache: Path, out: Path, ar
             tensors[key] = blank
     check_fit(tensors, wanted, file or weights, f"the encoder {name}")
     _refuse_deeper_network(published, wanted, file or weights, name)
-    origin = Origin(arm=arm, notes=[f"Started from the weights {weights}."])
+    source = f"the file {file.name} (SHA-256 {file_hash(file)})" if file else f"the weights {weights}"
+    origin = Origin(arm=arm, notes=[f"Started from {source}."])
     card = PretrainedCard(encoder=name, parts=["encoder"], normalisation=normalisation, origin=origin)
     save_weights(out, card, {f"encoder.{key}": tensor for key, tensor in tensors.items()})
 

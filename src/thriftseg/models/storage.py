@@ -58,7 +58,10 @@ def check_fit(tensors: Mapping[str, Tensor], wanted: Mapping[str, Tensor], sourc
 def load_model(folder: Path) -> tuple[ModelCard, Network]:
     """The network is on the CPU, in evaluation mode."""
     if not (folder / CARD_FILE).is_file():
-        raise ThriftsegError(f"{folder}: not a model: give a folder that holds {CARD_FILE}, such as results/best")
+        raise ThriftsegError(
+            f"{folder}: not a model: give a folder that holds {CARD_FILE}, such as results/best. "
+            "If a study's results are gone, `thriftseg run` in its folder writes them again without training."
+        )
     card = ModelCard.read(folder / CARD_FILE)
     with SkipRandomInit():
         network = build_network(card.architecture, len(card.classes))

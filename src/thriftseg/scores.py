@@ -1,6 +1,7 @@
 """What a fine-tuning leaves for the report, and the one definition of mIoU."""
 
-from typing import Literal
+import re
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,10 +37,23 @@ def mean_iou(counts: NDArray) -> NDArray[np.float64]:
     return np.nansum(iou, axis=-1) / np.maximum(np.isfinite(iou).sum(axis=-1), 1)
 
 
+def measure_key(sparse: bool) -> str:
+    """What a score is called in files and curves. Scribbles lie where classes are easy, so theirs is no mIoU."""
+    return "drawn_pixel_score" if sparse else "miou"
+
+
+def measure_name(sparse: bool) -> str:
+    return "score on drawn pixels" if sparse else "mIoU"
+
+
 class SplitCounts(Record):
     names: list[str]
     counts: list[list[list[int]]]
     """`pixel_counts` of each image."""
+    groups: list[int]
+    """A number for each image, which frames of one video or slices of one patient share."""
+    sparse: bool
+    """Whether the labels are scribbles or clicks."""
 
     def array(self) -> NDArray[np.int64]:
         return np.array(self.counts, dtype=np.int64)
@@ -49,16 +63,31 @@ class SplitCounts(Record):
 
 
 class Score(Record):
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     arm: str
     factors: dict[str, str | int]
     """What the study varies, such as `encoder`, `supervision`, `postprocessing` or `labels`."""
     seed: int
+    budget: int = 100
+    """The percentage of the training labels that the model had."""
+    test_set: str
+    """Equal between scores that were taken on the same test images and masks, in any study."""
     split_hash: str
     """Equal between scores that were taken on the same val and test images and masks."""
     classes: list[str]
     val: SplitCounts
     test: SplitCounts
+
+    @classmethod
+    def migrated(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        if stored.get("format") != 1:
+            return stored
+        budget = re.search(r"-(\d+)%$", stored["arm"])
+        splits = {
+            split: stored[split] | {"groups": list(range(len(stored[split]["names"]))), "sparse": False}
+            for split in ("val", "test")
+        }
+        return stored | splits | {"format": 2, "budget": budget[1] if budget else 100, "test_set": stored["split_hash"]}
 
 
 class History(Record):

@@ -14,7 +14,6 @@ import torch
 from PIL import Image
 
 from tests.data.drawn_data import surveyed
-from thriftseg.data.images import read_image
 from thriftseg.data.splitting.splits import assign_splits
 from thriftseg.inference.segmenter import Segmenter
 from thriftseg.labels import LabelClass
@@ -51,7 +50,7 @@ def test_a_model_predicts_as_it_did(network, tmp_path):
     model = Segmenter(*load_model(folder), "cpu")
     model.dtype = None
     assert_holds(model.card.model_dump(mode="json"), json.loads((folder / "model.json").read_bytes()))
-    images = Image.open(RELEASED / "study/photos/images/00.png"), read_image(RELEASED / "16-bit.png")
+    images = Image.open(RELEASED / "study/photos/images/00.png"), Image.open(RELEASED / "16-bit.png")
     found = torch.stack([model.probabilities(image) for image in images])[..., ::3, ::3]
     np.testing.assert_allclose(found, np.load(folder / "probabilities.npy"), atol=2e-3)
 
@@ -66,7 +65,7 @@ def test_a_starting_point_moves_every_tensor(tmp_path):
     assert all(torch.equal(network.state_dict()[name], tensor) for name, tensor in stored.items())
 
 
-@pytest.mark.parametrize("protocol", ["2007"])
+@pytest.mark.parametrize("protocol", ["2007", "2012", None])
 def test_every_image_keeps_its_split_and_every_hand_edit_holds(protocol, tmp_path):
     kept = Path(shutil.copy(RELEASED / "study/splits.csv", tmp_path))
     stored = dict(line.split(",")[:2] for line in kept.read_text("utf-8-sig").splitlines()[1:])

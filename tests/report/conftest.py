@@ -4,13 +4,16 @@ from PIL import Image
 
 from thriftseg.labels import LabelClass, default_colour
 from thriftseg.report.results import StudyResults
-from thriftseg.scores import Cost, History, Score, SplitCounts, pixel_counts
+from thriftseg.scores import Cost, History, Score, SplitCounts, measure_key, pixel_counts
 
 
 class StudyMaker:
     """Writes fine-tuning folders for models that get a given share of small random masks right."""
 
-    def __init__(self, root, names=("background", "cat", "dog"), images=12, used_classes=None):
+    def __init__(
+        self, root, names=("background", "cat", "dog"), images=12, used_classes=None, groups=None, sparse=False
+    ):
+        self.groups, self.sparse = groups or list(range(images)), sparse
         self.root, self.names, self.runs = root, list(names), []
         self.used = used_classes or len(names)
         self.rng = np.random.default_rng(0)
@@ -22,9 +25,10 @@ class StudyMaker:
 
     def counts(self, predictions):
         counts = [pixel_counts(*pair, len(self.names)).tolist() for pair in zip(self.truth, predictions, strict=True)]
-        return SplitCounts(names=[f"image{index}" for index in range(len(counts))], counts=counts)
+        names = [f"image{index}" for index in range(len(counts))]
+        return SplitCounts(names=names, counts=counts, groups=self.groups, sparse=self.sparse)
 
-    def add(self, arm, test, val=None, seeds=(1, 2, 3), factors=None, crf=None, split_hash="a"):
+    def add(self, arm, test, val=None, seeds=(1, 2, 3), factors=None, crf=None, split_hash="a", budget=100):
         """`test`, `val` and `crf` are accuracies; `crf` adds an arm with post-processing."""
         for seed in seeds:
             folder = self.root / f"run {len(self.runs)} é"
@@ -40,6 +44,8 @@ class StudyMaker:
                     factors=(factors or {"init": arm}) | ({"postprocessing": step} if crf else {}),
                     seed=seed,
                     split_hash=split_hash,
+                    test_set=split_hash,
+                    budget=budget,
                     classes=self.names,
                     val=self.counts(self.predict(on_val)),
                     test=self.counts(predictions),
@@ -47,7 +53,7 @@ class StudyMaker:
                 (folder / "predictions" / variant).mkdir(parents=True)
                 for index, mask in enumerate(predictions[:2]):
                     Image.fromarray(mask[::2, ::2]).save(folder / "predictions" / variant / f"{index}.png")
-            curves = {"val/miou": [(10, 0.1 * seed), (20, test)]}
+            curves = {f"val/{measure_key(self.sparse)}": [(10, 0.1 * seed), (20, test)]}
             History(curves=curves, best_step=20).write(folder / "history.json")
             Cost(parameters=24_384_405, training_seconds=600, seconds_per_image=0.05, device="cpu").write(
                 folder / "cost.json"

@@ -55,9 +55,27 @@ def test_coverage_holds_with_two_images_a_class():
     assert 0.93 <= coverage(0.0, 0.7, images=20, objects=10)[0] < 1
 
 
+def coverage_with_videos(videos=8, studies=1000):
+    """Of one model's interval, with the frames grouped and taken as independent. Videos have 2 to 20 frames."""
+    rng = np.random.default_rng(0)
+    truth = mean_iou(simulated_counts(rng, 200_000, 1, 0, 0, objects=1)[0, 0].sum(0))
+    held = np.zeros(2)
+    for _ in range(studies):
+        groups = np.arange(videos).repeat(rng.integers(2, 21, videos))
+        frames = simulated_counts(rng, videos, 1, 0, 0, objects=1)[0, 0][groups]
+        estimates = (mean_over_seeds([measure(frames, grouping)]) for grouping in (groups, None))
+        held += [estimate.low <= truth <= estimate.high for estimate in estimates]
+    return held / studies
+
+
+def test_frames_of_a_video_count_as_one():
+    grouped, independent = coverage_with_videos()
+    assert grouped >= 0.9 and independent < 0.6
+
+
 def test_without_image_noise_it_is_the_paired_t_interval():
     first, second = [0.50, 0.56, 0.61], [0.41, 0.49, 0.50]
-    arms = ({seed: Measurement(v, np.full(9, v)) for seed, v in enumerate(values)} for values in (first, second))
+    arms = ({seed: Measurement(v, np.full(9, v), 9) for seed, v in enumerate(values)} for values in (first, second))
     estimate = paired_difference(*arms)
     assert (estimate.low, estimate.high) == pytest.approx(tuple(stats.ttest_rel(first, second).confidence_interval()))
 

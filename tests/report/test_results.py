@@ -53,7 +53,7 @@ def test_the_table_holds_the_records_scores(maker, out):
     assert arms["imagenet"]["std"] == pytest.approx(np.std(runs, ddof=1))
     assert arms["imagenet"]["difference"]["mean"] == pytest.approx(arms["imagenet"]["miou"] - arms["none"]["miou"])
     assert [row["reading"] for row in rows(out, "table.csv")] == ["", "can't tell", "better"]
-    assert json.loads(read(out, "metrics.json")) == {name: round(arm["miou"], 4) for name, arm in arms.items()}
+    assert json.loads(read(out, "metrics.json")) == {f"{name}@a": round(arm["miou"], 4) for name, arm in arms.items()}
     assert rows(out, "curves.csv")[0] == {"arm": "none", "step": "10", "val_miou": "0.2"}
     for text in (printed, read(out, "table.md"), read(out, "report.html")):
         assert f"{statistics.mean(runs):.3f}" in text
@@ -80,7 +80,10 @@ def test_notes_go_wherever_scores_go(maker, out):
 def test_output_is_repeatable_and_ignores_the_order_of_images(maker, out, tmp_path):
     made = maker().add("none", 0.5).add("a", 0.6)
     write_results(made.study(), out)
-    edit(made.runs[4] / "scores" / "plain.json", lambda score: [part.reverse() for part in score["test"].values()])
+    edit(
+        made.runs[4] / "scores" / "plain.json",
+        lambda score: [part.reverse() for part in score["test"].values() if part],
+    )
     write_results(made.study(), tmp_path / "again")
     assert all(read(out, name) == read(tmp_path / "again", name) for name in FILES)
 
@@ -178,7 +181,7 @@ def test_text_stays_text(maker, out):
     [
         (lambda score: score.update(split_hash="b"), "different images or masks"),
         (lambda score: score.update(seed=1), "also named 'none'"),
-        (lambda score: score.update(format=2), "newer thriftseg"),
+        (lambda score: score.update(format=3), "newer thriftseg"),
         (lambda score: score["classes"].reverse(), "classes are not the study's"),
         (lambda score: score["test"]["counts"][3].pop(), "counts for each image and class"),
     ],

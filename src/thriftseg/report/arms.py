@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from thriftseg.errors import ThriftsegError
 from thriftseg.report.intervals import Estimate, Measurement, mean_over_seeds, measure, paired_difference
 from thriftseg.report.study import StudyResults
-from thriftseg.scores import COST_FILE, HISTORY_FILE, SCORES_FOLDER, Cost, History, Score, class_iou
+from thriftseg.scores import COST_FILE, HISTORY_FILE, SCORES_FOLDER, Cost, History, Score, class_iou, measure_name
 
 Factors = dict[str, str | int]
 
@@ -32,6 +32,7 @@ class Arm:
     factors: Factors
     variant: str
     """`plain`, or `crf` for another arm's models with post-processing."""
+    budget: int
     runs: list[Run]
 
     @property
@@ -74,10 +75,27 @@ class Comparison:
 
     arms: list[Arm]
     baseline: Arm | None
-    images: int
+    test_names: list[str]
+    groups: int
+    """How many independent groups the test images form."""
+    sparse_val: bool
+    sparse_test: bool
     split_hash: str
+    test_set: str
     in_truth: NDArray[np.bool_]
     """Which classes the test masks hold."""
+
+    @property
+    def images(self) -> int:
+        return len(self.test_names)
+
+    @property
+    def val_measure(self) -> str:
+        return measure_name(self.sparse_val)
+
+    @property
+    def test_measure(self) -> str:
+        return measure_name(self.sparse_test)
 
     @property
     def seeds(self) -> list[int]:
@@ -85,14 +103,21 @@ class Comparison:
 
     @property
     def ranked(self) -> list[Arm]:
-        """Best on validation first. Ties keep the display order, so post-processing has to earn its place."""
-        return sorted(self.arms, key=lambda arm: -arm.val_miou)
+        """The candidates, best on validation first. Smaller budgets are points on a curve, and not among them.
+
+        Ties keep the display order, so post-processing has to earn its place.
+        """
+        most = max(arm.budget for arm in self.arms)
+        return sorted((arm for arm in self.arms if arm.budget == most), key=lambda arm: -arm.val_miou)
 
     def miou(self, arm: Arm) -> Estimate:
         return mean_over_seeds([run.test for run in arm.runs])
 
     def difference(self, arm: Arm, other: Arm | None) -> Estimate | None:
-        return None if other is None or other is arm else paired_difference(arm.by_seed, other.by_seed)
+        """None on sparse labels too: they can't show which model draws the better outlines."""
+        if other is None or other is arm or self.sparse_test:
+            return None
+        return paired_difference(arm.by_seed, other.by_seed)
 
 
 def read_arms(study: StudyResults) -> Comparison:
@@ -101,6 +126,7 @@ def read_arms(study: StudyResults) -> Comparison:
     first_path = study.runs[0] / SCORES_FOLDER / "plain.json"
     first = Score.read(first_path)
     true_pixels = _test_counts(first, first_path, study)[:, 1]
+    groups = np.array(first.test.groups)[np.argsort(first.test.names, kind="stable")]
     arms: dict[str, Arm] = {}
     for folder in study.runs:
         history, cost = History.read(folder / HISTORY_FILE), Cost.read(folder / COST_FILE)
@@ -114,16 +140,26 @@ def read_arms(study: StudyResults) -> Comparison:
                     f"{path} and {first_path} were scored on different images or masks, so they can't be compared. "
                     "Run `dvc repro` to bring both up to date."
                 )
-            arm = arms.setdefault(score.arm, Arm(score.arm, score.factors, variant, []))
+            arm = arms.setdefault(score.arm, Arm(score.arm, score.factors, variant, score.budget, []))
             if score.seed in arm.by_seed or (arm.variant, arm.factors) != (variant, score.factors):
                 raise ThriftsegError(f"{path}: another result is also named {score.arm!r}. Give each arm its own name.")
             counts = _test_counts(score, path, study)
-            test, per_class = measure(counts), class_iou(counts.sum(0))
+            test, per_class = measure(counts, groups), class_iou(counts.sum(0))
             arm.runs.append(Run(folder, score.seed, score.val.miou(), test, per_class, history, cost))
     for arm in arms.values():
         arm.runs.sort(key=lambda run: run.seed)
     baseline = arms.get(study.baseline or "")
-    return Comparison(list(arms.values()), baseline, len(true_pixels), first.split_hash, true_pixels.sum(0) > 0)
+    return Comparison(
+        arms=list(arms.values()),
+        baseline=baseline,
+        test_names=first.test.names,
+        groups=len(set(first.test.groups)),
+        sparse_val=first.val.sparse,
+        sparse_test=first.test.sparse,
+        split_hash=first.split_hash,
+        test_set=first.test_set,
+        in_truth=true_pixels.sum(0) > 0,
+    )
 
 
 def _test_counts(score: Score, path: Path, study: StudyResults) -> NDArray[np.int64]:
@@ -132,6 +168,6 @@ def _test_counts(score: Score, path: Path, study: StudyResults) -> NDArray[np.in
         raise ThriftsegError(f"{path}: its classes are not the study's. Run `dvc repro` to bring it up to date.")
     for name, split in (("val", score.val), ("test", score.test)):
         shapes = {tuple(map(len, image)) for image in split.counts}
-        if shapes != {(len(score.classes),) * 3} or len(split.counts) != len(split.names):
+        if shapes != {(len(score.classes),) * 3} or not len(split.counts) == len(split.groups) == len(split.names):
             raise ThriftsegError(f"{path}: {name} needs at least one image, and counts for each image and class.")
     return score.test.array()[np.argsort(score.test.names, kind="stable")]

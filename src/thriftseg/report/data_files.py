@@ -10,16 +10,20 @@ import numpy as np
 from thriftseg.report import wording
 from thriftseg.report.arms import Arm, Comparison
 from thriftseg.report.factors import CONTRASTS, gains
-from thriftseg.report.intervals import Estimate
+from thriftseg.report.intervals import Estimate, mean_over_seeds
 from thriftseg.report.study import StudyResults
+from thriftseg.scores import measure_key
 from thriftseg.spreadsheet import as_text
 
-SUMMARY_FORMAT = 1
+SUMMARY_FORMAT = 2
+TEST_SET_MARK = 6
+"""Characters of the test set's hash."""
 
 
 def summary_json(study: StudyResults, comparison: Comparison) -> str:
     best, *others = comparison.ranked
     runner_up = {"arm": others[0].name, "lead": _difference(comparison.difference(best, others[0]))} if others else None
+    own = mean_over_seeds([best.best_run.test])
     return _json(
         {
             "format": SUMMARY_FORMAT,
@@ -28,11 +32,14 @@ def summary_json(study: StudyResults, comparison: Comparison) -> str:
             "remarks": wording.remarks(study, comparison),
             "verdict": " ".join(wording.verdict(comparison)),
             "best": {"arm": best.name, "seed": best.best_run.seed, "crf": best.crf},
+            "expected": None if comparison.sparse_test else {"miou": own.mean, "interval": [own.low, own.high]},
             "runner_up": runner_up,
             "baseline": comparison.baseline.name if comparison.baseline else None,
             "deselected": study.deselected,
             "split_hash": comparison.split_hash,
+            "test_set": comparison.test_set,
             "test_images": comparison.images,
+            "test_groups": comparison.groups,
             "classes": [label.name for label in study.classes],
             "arms": {arm.name: _arm(arm, study, comparison) for arm in comparison.arms},
             "gains": {
@@ -48,18 +55,21 @@ def summary_json(study: StudyResults, comparison: Comparison) -> str:
 
 def _arm(arm: Arm, study: StudyResults, comparison: Comparison) -> dict[str, object]:
     miou = comparison.miou(arm)
-    return {
+    test = {
         "miou": miou.mean,
         "std": arm.deviation,
         "runs": [run.test.value for run in arm.runs],
-        "seeds": [run.seed for run in arm.runs],
         "interval": [miou.low, miou.high],
-        "val_miou": arm.val_miou,
-        "val_runs": [run.val_miou for run in arm.runs],
+        "class_iou": arm.class_iou(),
+    }
+    val = {"val_miou": arm.val_miou, "val_runs": [run.val_miou for run in arm.runs]}
+    return {
+        **(dict.fromkeys(test) | {measure_key(True): miou.mean} if comparison.sparse_test else test),
+        **(dict.fromkeys(val) | {f"val_{measure_key(True)}": arm.val_miou} if comparison.sparse_val else val),
+        "seeds": [run.seed for run in arm.runs],
         "difference": _difference(comparison.difference(arm, comparison.baseline)),
         "factors": arm.factors,
         "parameters": arm.runs[0].cost.parameters,
-        "class_iou": arm.class_iou(),
         "left_out": [[study.classes[i].name for i in np.flatnonzero(np.isnan(run.class_iou))] for run in arm.runs],
     }
 
@@ -72,7 +82,9 @@ def _difference(estimate: Estimate | None) -> dict[str, object] | None:
 
 
 def metrics_json(study: StudyResults, comparison: Comparison) -> str:
-    scores = {arm.name: round(comparison.miou(arm).mean, 4) for arm in comparison.arms}
+    """DVC subtracts any two values of one name, so each name says which test set it was measured on."""
+    mark = f"@{comparison.test_set[:TEST_SET_MARK]}" + f"-{measure_key(True)}" * comparison.sparse_test
+    scores = {arm.name + mark: round(comparison.miou(arm).mean, 4) for arm in comparison.arms}
     # DVC sorts its columns, and the tilde puts the long one last.
     return _json(scores | ({"~notes": " ".join(study.notes)} if study.notes else {}))
 
@@ -80,22 +92,27 @@ def metrics_json(study: StudyResults, comparison: Comparison) -> str:
 def table_csv(study: StudyResults, comparison: Comparison) -> str:
     seeds = comparison.seeds
     factors = list(dict.fromkeys(factor for arm in comparison.arms for factor in arm.factors))
-    header = ["arm", *factors, "miou", "std", *(f"seed_{seed}" for seed in seeds), "low", "high", "val_miou"]
-    header += ["baseline", "difference", "difference_low", "difference_high", "reading", "parameters"]
+    header = ["arm", *factors, measure_key(comparison.sparse_test), "std", *(f"seed_{seed}" for seed in seeds)]
+    header += ["low", "high", f"val_{measure_key(comparison.sparse_val)}", "baseline"]
+    header += ["difference", "difference_low", "difference_high", "reading", "parameters", "test_set"]
     rows = []
     for arm in comparison.arms:
         miou, by_seed, baseline = comparison.miou(arm), arm.by_seed, comparison.baseline
         row: list[object] = [arm.name, *map(arm.factors.get, factors), miou.mean, arm.deviation]
         row += [by_seed[seed].value if seed in by_seed else None for seed in seeds]
-        row += [miou.low, miou.high, arm.val_miou, baseline.name if baseline else None]
+        row += [None, None] if comparison.sparse_test else [miou.low, miou.high]
+        row += [arm.val_miou, baseline.name if baseline else None]
         gain = comparison.difference(arm, baseline)
         row += [gain.mean, gain.low, gain.high, wording.reading(gain)] if gain else [None] * 4
-        rows.append([*row, arm.runs[0].cost.parameters])
+        rows.append([*row, arm.runs[0].cost.parameters, comparison.test_set])
     return _csv(header, rows, study.notes)
 
 
 def curves_csv(study: StudyResults, comparison: Comparison) -> str:
-    rows = [(arm.name, *point) for arm in comparison.arms if not arm.crf for point in arm.curve("val/miou")]
+    key = measure_key(comparison.sparse_val)
+    rows = [(arm.name, *point) for arm in comparison.arms if not arm.crf for point in arm.curve(f"val/{key}")]
+    if comparison.sparse_val:  # `dvc plots` needs its column, even if empty
+        return _csv(["arm", "step", f"val_{key}", "val_miou"], [(*row, None) for row in rows], study.notes)
     return _csv(["arm", "step", "val_miou"], rows, study.notes)
 
 

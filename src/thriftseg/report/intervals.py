@@ -1,8 +1,8 @@
 """95% intervals for an mIoU, or a difference of two, that allow for both the test images and the seeds.
 
-A few seeds are too few to resample, so their share is Student's t. The images' share is a jackknife: a
-bootstrap comes out too narrow when a class is in only a few images. The two half-widths add in quadrature, which errs
-on the wide side.
+A few seeds are too few to resample, so their share is Student's t. The images' share is a jackknife over their
+groups: a bootstrap comes out too narrow when a class is in only a few images. The two half-widths add in quadrature,
+which errs on the wide side.
 """
 
 from dataclasses import dataclass
@@ -17,13 +17,15 @@ from thriftseg.scores import mean_iou
 
 @dataclass(frozen=True)
 class Measurement:
-    """One seed's figure on the test split, and with each image left out in turn."""
+    """One seed's figure on the test split, and with each group of images left out in turn."""
 
     value: float
     without_each: NDArray[np.float64]
+    effective_groups: float
+    """Kish's: a few large groups among small ones count as fewer."""
 
     def __sub__(self, other: "Measurement") -> "Measurement":
-        return Measurement(self.value - other.value, self.without_each - other.without_each)
+        return Measurement(self.value - other.value, self.without_each - other.without_each, self.effective_groups)
 
 
 @dataclass(frozen=True)
@@ -39,21 +41,26 @@ class Estimate:
         return "better" if self.low > 0 else "worse" if self.high < 0 else "unclear"
 
 
-def measure(counts: NDArray[np.int64]) -> Measurement:
-    """From (images, 3, classes) counts. Every mIoU comes from counts summed over images, as the reported one does."""
-    totals = counts.sum(0)
-    return Measurement(float(mean_iou(totals)), mean_iou(totals - counts))
+def measure(counts: NDArray[np.int64], groups: NDArray[np.int64] | None = None) -> Measurement:
+    """From (images, 3, classes) counts and each image's group. Every mIoU comes from counts summed over images."""
+    _, which, sizes = np.unique(
+        np.arange(len(counts)) if groups is None else groups, return_inverse=True, return_counts=True
+    )
+    by_group, totals = np.zeros((len(sizes), *counts.shape[1:]), np.int64), counts.sum(0)
+    np.add.at(by_group, which, counts)
+    return Measurement(float(mean_iou(totals)), mean_iou(totals - by_group), sizes.sum() ** 2 / (sizes**2).sum())
 
 
 def mean_over_seeds(seeds: list[Measurement], lowest: float = 0.0) -> Estimate:
     """With an interval inside `lowest`..1. With one seed the interval covers the images alone."""
     values = np.array([seed.value for seed in seeds])
     without_each = np.mean([seed.without_each for seed in seeds], axis=0)
-    mean, images = float(values.mean()), len(without_each)
-    if images == 1:
+    mean, groups = float(values.mean()), len(without_each)
+    if groups == 1:
         return Estimate(mean, lowest, 1.0, len(seeds))
-    pseudo_values = images * mean - (images - 1) * without_each
-    reach = float(np.hypot(_half_width(pseudo_values), _half_width(values) if len(seeds) > 1 else 0.0))
+    pseudo_values = groups * mean - (groups - 1) * without_each
+    of_seeds = _half_width(values, len(values)) if len(seeds) > 1 else 0.0
+    reach = float(np.hypot(_half_width(pseudo_values, seeds[0].effective_groups), of_seeds))
     return Estimate(mean, max(mean - reach, lowest), min(mean + reach, 1.0), len(seeds))
 
 
@@ -63,6 +70,6 @@ def paired_difference(first: dict[int, Measurement], second: dict[int, Measureme
     return mean_over_seeds(pairs, lowest=-1.0) if pairs else None
 
 
-def _half_width(values: NDArray[np.float64]) -> float:
+def _half_width(values: NDArray[np.float64], effective: float) -> float:
     """Of Student's interval for their mean."""
-    return float(stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / np.sqrt(len(values)))
+    return float(stdtrit(max(effective - 1, 1), 0.975) * values.std(ddof=1) / np.sqrt(len(values)))

@@ -14,7 +14,12 @@ from thriftseg.report.samples import sample_grid
 from thriftseg.report.study import StudyResults
 from thriftseg.scores import HISTORY_FILE, History
 
-TRAINING_CURVES = {"val/miou": "Validation mIoU", "train/loss": "Training loss", "val/loss": "Validation loss"}
+TRAINING_CURVES = {
+    "val/miou": "Validation mIoU",
+    "val/drawn_pixel_score": "Validation score on drawn pixels",
+    "train/loss": "Training loss",
+    "val/loss": "Validation loss",
+}
 PRETRAINING_CURVES = {"train/loss": "training loss", "val/loss": "validation loss"}
 
 
@@ -67,7 +72,7 @@ def _legend(names: list[str]) -> list[tuple[str, str]]:
 
 
 def _label_panels(comparison: Comparison) -> Iterator[Panel]:
-    series = label_series(comparison.arms)
+    series = {} if comparison.sparse_test else label_series(comparison.arms)
     for start in range(0, len(series), len(COLOURS)):
         names = list(series)[start : start + len(COLOURS)]
         points = [{budget: comparison.miou(arm) for budget, arm in series[name].items()} for name in names]

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 from thriftseg.errors import ThriftsegError
+from thriftseg.files import replacing, replacing_folder
 from thriftseg.report import data_files, page, text
 from thriftseg.report.arms import read_arms
 from thriftseg.report.study import StudyResults
@@ -30,11 +31,10 @@ def write_results(study: StudyResults, out: Path) -> str:
     if not model.is_dir():
         raise ThriftsegError(f"{model}: the best model is missing. Run `dvc repro` or `dvc pull` to restore it.")
 
-    # DVC may have linked earlier results to its cache, so they are replaced, never written through.
-    if (out / BEST_FOLDER).exists():
-        shutil.rmtree(out / BEST_FOLDER)
-    shutil.copytree(model, out / BEST_FOLDER, copy_function=shutil.copyfile)
+    # An interruption leaves the earlier results. They may be links into DVC's cache, so nothing is written through.
+    with replacing_folder(out / BEST_FOLDER) as folder:
+        shutil.copytree(model, folder, copy_function=shutil.copyfile)
     for name, content in contents.items():
-        (out / name).unlink(missing_ok=True)
-        (out / name).write_text(content, encoding="utf-8", newline="")
+        with replacing(out / name) as file:
+            file.write(content.encode())
     return text.terminal(study, comparison)

@@ -35,13 +35,12 @@ def score_table(comparison: Comparison) -> Table:
         ]
         for arm, estimate in zip(comparison.arms, estimates, strict=True)
     ]
-    return Table(
-        "Test mIoU",
-        "The mean and sample deviation over seeds. Arms are chosen on Val, the mean validation mIoU.",
-        ["Arm", "Mean", "Deviation", *(f"Seed {seed}" for seed in seeds), "Val", "95% interval"],
-        rows,
-        [*estimates],
-    )
+    title = f"Test {comparison.test_measure}"
+    caption = f"The mean and sample deviation over seeds. Val is the mean validation {comparison.val_measure}."
+    header = ["Arm", "Mean", "Deviation", *(f"Seed {seed}" for seed in seeds), "Val", "95% interval"]
+    if comparison.sparse_test:
+        return Table(title, caption, header[:-1], [row[:-1] for row in rows])
+    return Table(title, caption, header, rows, [*estimates])
 
 
 def _difference_table(title: str, subject: str, named: list[tuple[str, Estimate | None]]) -> Table:
@@ -58,7 +57,9 @@ def _difference_table(title: str, subject: str, named: list[tuple[str, Estimate 
 def baseline_table(comparison: Comparison) -> Table | None:
     baseline = comparison.baseline
     named = [(arm.name, comparison.difference(arm, baseline)) for arm in comparison.arms if arm is not baseline]
-    return _difference_table(f"Difference from {baseline.name}", "Arm", named) if baseline and named else None
+    if not baseline or not named or comparison.sparse_test:
+        return None
+    return _difference_table(f"Difference from {baseline.name}", "Arm", named)
 
 
 def gain_table(comparison: Comparison, contrast: str, title: str) -> Table | None:
@@ -98,6 +99,8 @@ def _mean(comparison: Comparison, arm: Arm | None) -> str:
 
 def factor_tables(comparison: Comparison) -> list[Table]:
     """The tables that this study's factors allow."""
+    if comparison.sparse_test:
+        return []
     tables = [
         supervision_table(comparison),
         gain_table(comparison, "crf_loss", "Gain from the CRF loss: pce_crf over pce"),

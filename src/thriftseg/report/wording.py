@@ -50,16 +50,28 @@ def verdict(comparison: Comparison) -> list[str]:
     """The choice, then its score, how sure it is and where the model lies."""
     best, *others = comparison.ranked
     miou, run = comparison.miou(best), best.best_run
-    why = "It has the highest validation mIoU" if others else "It is the only arm. Its validation mIoU is"
+    measure = comparison.val_measure
+    why = (
+        f"It has the highest validation {measure}," if others else f"It is the only choice. Its validation {measure} is"
+    )
+    choice = f"Use the {best.name} arm{', and predict with --crf' if best.crf else ''}."
+    home = f"{BEST_FOLDER}/ holds its model from seed {run.seed}{', the best on validation' * (len(best.runs) > 1)}"
+    if comparison.sparse_test:
+        return [
+            choice,
+            f"{why} {score(best.val_miou)}.",
+            "Its mIoU is unknown, since the test images have only scribbles or clicks, and those lie where the classes "
+            f"are easy to tell. To measure it, label these images fully: {some_of(comparison.test_names, MOST_NAMES)}.",
+            f"{home}: {size(best)} parameters.",
+        ]
+    tested = counted(comparison.images, "test image")
+    tested += f" in {counted(comparison.groups, 'group')}" * (comparison.groups < comparison.images)
     return [
-        f"Use the {best.name} arm{', and predict with --crf' if best.crf else ''}.",
-        f"{why}{',' if others else ''} {score(best.val_miou)}. "
-        f"On {counted(comparison.images, 'test image')} it scores {score(miou.mean)} "
-        f"(95% interval {score(miou.low)} to {score(miou.high)}).",
+        choice,
+        f"{why} {score(best.val_miou)}. "
+        f"On {tested} it scores {score(miou.mean)} (95% interval {score(miou.low)} to {score(miou.high)}).",
         *([_certainty(best, others[0], comparison.difference(best, others[0]))] if others else []),
-        f"{BEST_FOLDER}/ holds its model from seed {run.seed}"
-        f"{', the best on validation' if len(best.runs) > 1 else ''}: "
-        f"test mIoU {score(run.test.value)}, {size(best)} parameters.",
+        f"{home}: test mIoU {score(run.test.value)}, {size(best)} parameters.",
     ]
 
 
@@ -80,18 +92,25 @@ def _certainty(best: Arm, runner_up: Arm, lead: Estimate | None) -> str:
 def remarks(study: StudyResults, comparison: Comparison) -> list[str]:
     """What the scores leave out."""
     lines = []
-    if single := [arm.name for arm in comparison.arms if len(arm.runs) == 1]:
+    if (single := [arm.name for arm in comparison.arms if len(arm.runs) == 1]) and not comparison.sparse_test:
         which = "" if len(single) == len(comparison.arms) else f" for {some_of(single, MOST_NAMES)}"
         lines.append(f"One seed{which}: seed variation is unmeasured, and the intervals cover the test images alone.")
-    if comparison.images == 1:
-        lines.append("One test image: variation between images is unmeasured, so the intervals span every value.")
+    if comparison.groups == 1 and not comparison.sparse_test:
+        what = (
+            "One test image: variation between images"
+            if comparison.images == 1
+            else "One group: variation between groups"
+        )
+        lines.append(f"{what} is unmeasured, so the intervals span every value.")
     if study.deselected:
         lines.append(f"Deselected, so not in the table: {', '.join(study.deselected)}.")
     if study.baseline is not None and comparison.baseline is None:
         lines.append(f"The baseline, {study.baseline}, is not among the results, so no arm is compared with it.")
     left_out, only_predicted = absent_classes(study, comparison)
     if left_out:
-        lines.append(f"Left out of the test mIoU, as in neither truth nor prediction: {some_of(left_out, MOST_NAMES)}.")
+        lines.append(
+            f"Left out of the test score, as in neither truth nor prediction: {some_of(left_out, MOST_NAMES)}."
+        )
     if only_predicted:
         lines.append(
             "Not in the test masks, so scored 0 in runs that predict them and left out of the others: "

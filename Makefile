@@ -5,8 +5,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 .PHONY: run test ui
 
 run: .venv/installed
-	@test -s .dvc/tmp/rwlock || rm -f .dvc/tmp/rwlock  # DVC leaves it empty if it is killed while writing it
-	cd $(STUDY) && dvc repro > /dev/null
+	cd $(STUDY) && thriftseg run > /dev/null
 	@cat $(STUDY)/results/table.txt
 
 test: .venv/installed-dev

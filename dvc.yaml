@@ -88,16 +88,16 @@ stages:
       - data/generated/plan/aggregate.json
       - data/generated/packs/notes.json
       - data/generated/runs
-    outs:
-      - results/best
-      - results/report.html
-      - results/summary.json
-      - results/table.csv
-      - results/table.md
-      - results/table.txt
-      - results/curves.csv
+    outs:  # DVC would otherwise delete the model before this stage has a new one
+      - results/best: {persist: true}
+      - results/report.html: {persist: true}
+      - results/summary.json: {persist: true}
+      - results/table.csv: {persist: true}
+      - results/table.md: {persist: true}
+      - results/table.txt: {persist: true}
+      - results/curves.csv: {persist: true}
     metrics:
-      - results/metrics.json
+      - results/metrics.json: {persist: true}
 
 plots:
   - Validation mIoU:

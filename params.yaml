@@ -10,6 +10,7 @@ data:
   archives: null          # where archives are kept, or put by hand; data/archives
   demo_images: null
   seed: null              # of the splits
+  grow_test: null         # true lets new labels join the test split; scores then don't compare with earlier ones
   keep_overlap: null      # true leaves test images in the training data, as the thesis did; scores are inflated
   group_by: null          # `folder` or a name pattern; a group stays in one split
   exclude: null           # globs of files to leave out

@@ -63,10 +63,18 @@ def init(
     study: Annotated[Literal["few-labels", "pretraining", "scribbles"], Option()] = "few-labels",
     settings: Settings = None,
 ) -> None:
-    """Set up a study of your own data; `dvc repro` in its folder runs it."""
+    """Set up a study of your own data; `thriftseg run` in its folder runs it."""
     from thriftseg.project.create import create_project
 
     create_project(folder, data, study, settings or [])
+
+
+@app.command(context_settings={"ignore_unknown_options": True})
+def run(arguments: Annotated[list[str] | None, Argument(help="Passed on to `dvc repro`.")] = None) -> None:
+    """Run the study in this folder: `dvc repro`, after mending what a kill may have left of DVC's own files."""
+    from thriftseg.project.recovery import mend_and_run
+
+    mend_and_run(arguments or [])
 
 
 @app.command()
@@ -92,7 +100,7 @@ def evaluate(
     path: Data,
     split: Annotated[
         Literal["train", "val", "test"] | None,
-        Option(help="[default: test if the data names one, or else every image with a mask]"),
+        Option(help="[default: test if the data names one, or else every mask that is new to the model]"),
     ] = None,
     flip: Flip = False,
     crf: Crf = False,

@@ -55,6 +55,26 @@ def test_a_second_repro_runs_only_plan_and_dvc_shows_the_results(project):
     assert "val_miou" in (project.root / "dvc_plots/index.html").read_text()
 
 
+def test_an_aggregate_that_fails_leaves_the_earlier_results(project):
+    before = {file: file.read_bytes() for file in (project.root / "results").rglob("*") if file.is_file()}
+    notes = project.root / "data/generated/packs/notes.json"
+    good = notes.read_bytes()
+    notes.write_text("cut sho")
+    project.run("dvc", "repro", "--single-item", "aggregate", succeeds=False)
+    notes.write_bytes(good)
+    assert len(before) == 9 and {file: file.read_bytes() for file in before} == before
+
+
+@pytest.mark.parametrize("kept", [0.001, 0.5])
+def test_run_mends_what_a_kill_left_of_dvcs_files_and_trains_nothing(project, kept):
+    (project.root / ".dvc/tmp/rwlock").write_text("")
+    lock = (project.root / "dvc.lock").read_text()
+    (project.root / "dvc.lock").write_text(lock[: lock.index("md5", int(kept * len(lock))) + 2])
+    project.run("dvc", "repro", succeeds=False)
+    assert not re.search(r"^Stage .*@", project.run("thriftseg", "run"), re.MULTILINE)
+    assert list(project.summary()["arms"]) == ["none", "cc", "has"]
+
+
 def test_narrowing_and_widening_the_arms_trains_nothing(project):
     project.commit()
     assert project.worked("exp", "run", "-S", "pretrain.corruption=cc") == {"aggregate"}
@@ -95,6 +115,8 @@ def test_another_seed_trains_only_its_own_models(project):
 def test_a_temporary_experiment_and_four_queued_at_once_land_in_one_new_store(project):
     project.root = project.root.rename(project.root.with_name("plain name"))  # DVC's queue fails on accents
     project.set("finetune.seeds=[0]")
+    project.run("dvc", "repro", "plan")
+    test_the_best_model_loads_from_the_registry(project)
     project.commit()
     (project.root / "mlflow.db").unlink()
     for epochs in range(3, 7):

@@ -80,7 +80,7 @@ def test_twenty_kills_change_no_result_and_no_tracked_point(undisturbed, tmp_pat
     moments += [("finetune@cc-0", "scores"), *[("aggregate", 1.5)] * 3]
     resumed = 0
     for target, moment in moments:
-        with start(project, "dvc", "repro") as dvc:
+        with start(project, "thriftseg", "run") as dvc:
             begun = (re.match(r"Stage \d+ of at most \d+: (\S+)", line) for line in dvc.stdout)
             assert any(STAGES.index(match[1]) >= STAGES.index(target) for match in begun if match)
             if moment == "scores":
@@ -92,9 +92,7 @@ def test_twenty_kills_change_no_result_and_no_tracked_point(undisturbed, tmp_pat
             os.killpg(dvc.pid, signal.SIGKILL)
             resumed += "resuming at step" in dvc.stdout.read()  # ends when every process that holds the pipe has
         wait_for(lambda: not processes_in(project), 0.05)
-        if not (lock := project.root / ".dvc/tmp/rwlock").read_bytes():  # the remedy in docs/recovery.md
-            lock.unlink()
-    project.run("dvc", "repro")
+    project.run("thriftseg", "run")
     assert (len(moments), resumed >= 4) == (20, True)
     for name in RESULTS:
         assert (project.root / name).read_bytes() == (undisturbed.root / name).read_bytes(), name

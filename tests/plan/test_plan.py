@@ -154,15 +154,13 @@ def another_value(name, value):
         return OTHER_VALUES.get(key) or [*value, 7]
     if isinstance(value, bool | float):
         return not value if isinstance(value, bool) else value / 2 or 0.1
-    return (value or 40) + 1
+    return (value or 40) + (14 if key in ("size", "short_side") else 1)  # a whole patch
 
 
-@pytest.mark.parametrize("study", STUDIES)
-def test_every_setting_in_params_yaml_reaches_a_stage(study):
-    typed = overlay(shipped(study), assigned(ALL_ARMS_ON[study]))
+def variations(typed):
+    """Each setting's name, and the study with another value for it."""
     usual = settings_from(typed)
-    ignored = []
-    for name in set(leaves(typed)) - {"study"}:
+    for name in sorted(set(leaves(typed)) - {"study"}):
         if name.startswith("weights.files."):
             continue
         value, changed = usual, copy.deepcopy(typed)
@@ -172,10 +170,15 @@ def test_every_setting_in_params_yaml_reaches_a_stage(study):
             value, section = getattr(value, part), section[part]
         assert isinstance(value, BaseModel)
         section[key] = another_value(name, getattr(value, key))
-        before, after = usual.stages(), settings_from(changed).stages()
-        if before | {"aggregate": None} == after | {"aggregate": None}:
-            ignored.append(name)
-    assert ignored == []
+        yield name, settings_from(changed)
+
+
+@pytest.mark.parametrize("study", STUDIES)
+def test_every_setting_in_params_yaml_reaches_a_stage(study):
+    """tests/tasks/test_effects.py shows that it then changes what is trained."""
+    typed = overlay(shipped(study), assigned(ALL_ARMS_ON[study]))
+    usual = settings_from(typed).stages() | {"aggregate": None}
+    assert [name for name, other in variations(typed) if other.stages() | {"aggregate": None} == usual] == []
 
 
 def test_editing_code_changes_only_the_stages_that_use_it(tmp_path, monkeypatch):

@@ -38,6 +38,20 @@ def test_budgets_are_nested(plan_of):
     assert quarter < half < everything == {0, 1, 2, 3}
 
 
+def test_the_teacher_has_all_labels_and_a_card_names_the_images_of_its_budget(plan_of):
+    assert {run.name.split("-")[1] for run in plan_of("teach").candidates} == {"100"}
+    half, whole = (task_of(plan_of(f"dinov2@{budget}-0")).card.images for budget in (50, 100))
+    assert set(half.train) < set(whole.train) and (len(half.train), len(half.val), len(half.test)) == (2, 4, 5)
+
+
+def test_eight_overhead_views_are_the_eight_orientations(plan_of):
+    views = task_of(plan_of("dinov2@25-0", "data.overhead=true", "finetune.dinov2.views=8")).training_samples.views
+    for alike in (views[::2], views[1::2]):
+        assert all(
+            np.abs(np.rot90(alike[0].image, n) - view.image.astype(int)).max() <= 2 for n, view in enumerate(alike)
+        )
+
+
 def test_a_frozen_encoder_stays_as_it_is_and_its_features_are_computed_once(plan_of, monkeypatch):
     assert not encoder_changed(run_stage(plan_of("dinov2@100-0")))
     images, features = [], Foundation.features

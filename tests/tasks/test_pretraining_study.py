@@ -28,7 +28,7 @@ def test_normalisation_comes_from_the_training_split_alone(plan_of):
 
 
 def test_no_labelled_image_is_in_the_pool(plan_of):
-    packs = [Pack(file) for file in workspace.PACKS.glob("[pi]*/*.json")]
+    packs = [Pack(file) for file in workspace.PACKS.glob("[pi]*/*.json") if "files" not in file.name]
     names = [name for pack in packs for name in pack.index.names]
     assert len(packs) == 6
     assert len(names) == len(set(names)) == 40

@@ -1,6 +1,11 @@
+import numpy as np
 import pytest
 import torch
+from PIL import Image
 
+import thriftseg
+from tests.data.drawn_data import photo, regions, save
+from tests.tasks.conftest import tiny
 from tests.tasks.running import first_batch, run_stage
 from thriftseg import workspace
 from thriftseg.data.packs import Pack
@@ -9,9 +14,10 @@ from thriftseg.labels import PADDING, VOID
 from thriftseg.models.card import CARD_FILE, WEIGHTS_FILE, Origin, PretrainedCard
 from thriftseg.models.storage import read_tensors, save_weights
 from thriftseg.pipeline.finetune import build_task
+from thriftseg.pipeline.in_process import own_root, run_study
 from thriftseg.pipeline.job import Job
 from thriftseg.plan.params import settings_from
-from thriftseg.scores import Score
+from thriftseg.scores import Score, pixel_counts
 from thriftseg.tasks.task import Step
 from thriftseg.tracking.journal import Journal
 
@@ -71,3 +77,22 @@ def test_training_subsets_are_seeded_nested_and_no_larger_than_the_split(plan_of
     assert subset(2) == subset(2) < subset(3) < subset("all")
     with pytest.raises(ThriftsegError, match=r"train_images is 5, but there are only 4"):
         subset(5)
+
+
+def test_scores_are_those_of_predict_on_the_users_files(tmp_path):
+    """With images that are stored shrunken, and have 12 bits."""
+    photos = tmp_path / "photos"
+    for number in range(8):
+        save(photos / f"images/{number}.png", (photo(number)[..., 0] // 2 + regions() * 60).astype(np.uint16) * 16)
+        save(photos / f"masks/{number}.png", regions())
+    (tmp_path / "study").mkdir()
+    with own_root(tmp_path / "study"):
+        study = tiny("scribbles", f"data.source={photos}", "data.scale=0.5", "supervision=full")
+        run_study(study, until="finetune@resnet18-full-0")
+        run = (workspace.RUNS / "resnet18-full-0").resolve()
+    model = thriftseg.load(run / "model")
+    assert model.card.value_ranges.integer == (0, 4095)
+    for variant in ("plain", "crf"):
+        scored = Score.read(run / f"scores/{variant}.json").test
+        masks = [model.predict(Image.open(photos / name), crf=variant == "crf") for name in scored.names]
+        assert [pixel_counts(regions(), mask, 3).tolist() for mask in masks] == scored.counts

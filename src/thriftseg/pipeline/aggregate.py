@@ -4,6 +4,7 @@ import json
 
 from thriftseg import workspace
 from thriftseg.data.packs import LABEL_SET_FILE, LabelSet, Pack
+from thriftseg.files import replacing
 from thriftseg.pipeline.job import Job
 from thriftseg.pipeline.notes import NOTES_FILE, Notes
 from thriftseg.plan.stages import AggregatePlan
@@ -27,11 +28,13 @@ def run(plan: AggregatePlan, job: Job) -> None:
     )
     plan.out.mkdir(exist_ok=True)
     table = write_results(study, plan.out) + f"\n\nOpen {plan.out / 'report.html'}. `thriftseg ui` shows every run."
-    (plan.out / TERMINAL_FILE).write_text(table + "\n", encoding="utf-8")
+    with replacing(plan.out / TERMINAL_FILE) as file:
+        file.write(f"{table}\n".encode())
     print(table)
-    arms = json.loads((plan.out / "summary.json").read_bytes())["arms"]
-    job.journal.metrics({f"mean_test_miou/{arm}": result["miou"] for arm, result in arms.items()})
-    job.journal.tags({"mlflow.note.content": " ".join(study.notes)})
+    summary = json.loads((plan.out / "summary.json").read_bytes())
+    scores = {arm: result["miou"] for arm, result in summary["arms"].items()}
+    job.journal.metrics({f"mean_test_miou/{arm}": miou for arm, miou in scores.items() if miou is not None})
+    job.journal.tags({"mlflow.note.content": " ".join(study.notes), "test_set": summary["test_set"]})
     for name in ("report.html", "table.md", "table.csv", "summary.json", "best"):
         job.journal.artifact(plan.out / name, name)
     job.journal.register("best", f"thriftseg-{job.context.study}-{job.context.profile}")

@@ -1,5 +1,7 @@
 """Validates params.yaml and writes one small file for each stage."""
 
+import sqlite3
+from contextlib import suppress
 from pathlib import Path
 
 from thriftseg import workspace
@@ -11,6 +13,8 @@ from thriftseg.plan.study import Study
 from thriftseg.template import is_checkout
 from thriftseg.tracking.describe import flat_params
 from thriftseg.tracking.journal import recording
+from thriftseg.tracking.relocation import follow_moved_artifacts
+from thriftseg.tracking.store import setup_lock
 
 
 def write_plans(study: Study) -> dict[str, StagePlan]:
@@ -36,6 +40,8 @@ def write_plans(study: Study) -> dict[str, StagePlan]:
 
 
 def main() -> None:
+    with suppress(sqlite3.Error), setup_lock():  # a store that fails never stops a study, and the courier reports it
+        follow_moved_artifacts()
     study = read_params(Path("params.yaml"))
     plans = write_plans(study)
     (workspace.PLANS / "smoke.txt").write_text(package_hash() if is_checkout(Path.cwd()) else "")

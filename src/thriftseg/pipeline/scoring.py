@@ -1,5 +1,6 @@
-"""Scores a trained model on val and test, against the masks at their own size."""
+"""Scores a trained model on val and test, as `predict` would use it: on images and masks at their own size."""
 
+import io
 import math
 import time
 from collections.abc import Iterator
@@ -10,16 +11,18 @@ from PIL import Image
 
 from thriftseg import workspace
 from thriftseg.console import Progress
+from thriftseg.data.bit_depth import to_eight_bits
 from thriftseg.data.catalog import Pixels, Split
+from thriftseg.data.images import upright_values
 from thriftseg.data.overlay import overlay
-from thriftseg.data.packs import Pack
+from thriftseg.data.packs import LABEL_SET_FILE, LabelSet, Pack
 from thriftseg.data.resize import centre_square, resize_image, resize_labels
 from thriftseg.files import text_hash
 from thriftseg.inference.segmenter import Segmenter
 from thriftseg.labels import palette
 from thriftseg.models.card import Scale
 from thriftseg.plan.stages import FinetunePlan
-from thriftseg.scores import PREDICTIONS_FOLDER, SCORES_FOLDER, Score, SplitCounts, class_iou, pixel_counts
+from thriftseg.scores import PREDICTIONS_FOLDER, SCORES_FOLDER, Score, SplitCounts, class_iou, measure_key, pixel_counts
 from thriftseg.tracking.journal import Journal
 
 SHOWN_IMAGES = 8
@@ -35,6 +38,8 @@ class Scorer:
         self._plan, self._factors, self._segmenter, self._journal = plan, factors, segmenter, journal
         self._classes = segmenter.card.classes
         self._images = {split: Pack(workspace.PACKS / "images" / split) for split in SCORED}
+        self._files = {split: Pack(workspace.PACKS / "images" / f"{split}-files") for split in SCORED}
+        self._labels = LabelSet.read(workspace.PACKS / "masks" / LABEL_SET_FILE)
         self._masks = {split: Pack(workspace.PACKS / "masks" / split) for split in SCORED}
 
     def score(self) -> Score:
@@ -51,6 +56,8 @@ class Scorer:
             arm=plan.arm + "+crf" * crf,
             factors=self._factors | ({"postprocessing": "crf" if crf else "none"} if plan.postprocess else {}),
             seed=plan.seed,
+            budget=plan.budget or 100,
+            test_set=self._labels.test_set,
             split_hash=text_hash([pack.index.digest for pack in (*self._images.values(), *self._masks.values())]),
             classes=[label.name for label in self._classes],
             val=val,
@@ -59,8 +66,11 @@ class Scorer:
         score.write(plan.out / SCORES_FOLDER / f"{variant}.json", indent=None)
         suffix = "_crf" * crf
         by_class = zip(score.classes, class_iou(test.array().sum(0)).tolist(), strict=True)
-        self._journal.metrics({f"miou{suffix}/val": val.miou(), f"miou{suffix}/test": test.miou()})
-        self._journal.metrics({f"test_iou{suffix}/{name}": iou for name, iou in by_class if math.isfinite(iou)})
+        self._journal.tags({"test_set": score.test_set})
+        for split, counts in zip(SCORED, (val, test), strict=True):
+            self._journal.metrics({f"{measure_key(counts.sparse)}{suffix}/{split}": counts.miou()})
+        if not test.sparse:
+            self._journal.metrics({f"test_iou{suffix}/{name}": iou for name, iou in by_class if math.isfinite(iou)})
         return score
 
     def _count(self, split: Split, variant: str) -> SplitCounts:
@@ -77,7 +87,8 @@ class Scorer:
                 progress.advance()
         if columns:
             self._journal.picture(np.hstack(columns), f"validation-{variant}.png")
-        return SplitCounts(names=masks.index.names, counts=counts)
+        groups, sparse = self._labels.groups[split], self._labels.sparse[split]
+        return SplitCounts(names=masks.index.names, counts=counts, groups=groups, sparse=sparse)
 
     def seconds_per_image(self, segmenter: Segmenter) -> float:
         """The median over a few test images, one at a time."""
@@ -90,9 +101,14 @@ class Scorer:
                 break
         return float(np.median(times))
 
-    def _items(self, split: Split) -> Iterator[tuple[Pixels, tuple[int, int]]]:
-        images, shapes = self._images[split], self._masks[split].index.shapes
-        return ((images[number], (height, width)) for number, (height, width) in enumerate(shapes))
+    def _items(self, split: Split) -> Iterator[Pixels]:
+        for number, (length,) in enumerate(self._files[split].index.shapes):
+            if not length:
+                yield self._images[split][number]
+                continue
+            with Image.open(io.BytesIO(self._files[split][number].data)) as original:
+                pixels = to_eight_bits(upright_values(original), self._labels.value_ranges)
+            yield pixels
 
     def _keep_for_report(self, prediction: Pixels, name: str) -> None:
         size = Scale(short_side=min(SHOWN_SIDE, *prediction.shape)).size_for(*prediction.shape)

@@ -6,7 +6,7 @@ import numpy as np
 
 from thriftseg import workspace
 from thriftseg.console import say
-from thriftseg.data.catalog import SPLITS
+from thriftseg.data.catalog import SPLITS, Problem
 from thriftseg.data.checking.problems import mention, stop_on
 from thriftseg.data.checking.survey import Surveyed, survey
 from thriftseg.data.packing import Packer
@@ -32,10 +32,12 @@ def run(plan: SplitPlan, job: Job) -> None:
     fixed = data.source in ("demo", "voc")  # these never gain or lose an image
     splits = assign_splits(surveyed, data, None if fixed else workspace.KEPT_SPLITS)
     stop_on(splits.problems)
-    mention([*surveyed.problems, *splits.problems])
+    has_mask = {str(item.sample.image) for item in surveyed.labelled}
+    lost = [Problem(out.file, f"left out: {out.reason}", False) for out in splits.left_out if out.file in has_mask]
+    mention([*lost, *surveyed.problems, *splits.problems])
 
     labelled = {**splits.labelled, "train": _training_subset(splits.labelled["train"], data)}
-    notes = [*catalog.notes, *splits.notes]
+    notes = [*surveyed.notes, *splits.notes]
     pool = splits.pool if plan.needs_pool else {split: [] for split in SPLITS}
     if plan.needs_pool and len(pool["train"]) < SMALLEST_POOL:
         everything = [item for split in SPLITS for item in pool[split]] + labelled["train"]
@@ -46,7 +48,7 @@ def run(plan: SplitPlan, job: Job) -> None:
         weak = weak_label_reader(data, _weak_folder(data.weak_labels), catalog.classes)
         notes.append(weak_label_note(data))
 
-    Packer(plan.out, data, plan.code).pack(catalog.classes, labelled, pool, weak)
+    Packer(plan.out, surveyed, data, plan.code).pack(labelled, pool, splits.groups, weak)
     Notes(notes=notes).write(plan.out / NOTES_FILE)
     for name, part in (("labelled", labelled), ("pool", pool)):
         job.journal.metrics({f"{name}/{split}": len(part[split]) for split in SPLITS})

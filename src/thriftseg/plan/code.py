@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from thriftseg.files import text_hash
+from thriftseg.plan.syntax import outline
 
 PACKAGE = Path(__file__).parents[1]
 # These change what is shown and recorded on the way, never what a stage writes.
@@ -48,4 +49,4 @@ def _read(module: str) -> tuple[str, list[str]]:
         elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
             node.value.value = ""  # a docstring
     templates = [template.read_bytes() for template in sorted(file.parent.glob("**/*.html*"))]
-    return text_hash(ast.dump(tree), templates if file.parent != PACKAGE else []), [n for n in named if _file_of(n)]
+    return text_hash(outline(tree), templates if file.parent != PACKAGE else []), [n for n in named if _file_of(n)]

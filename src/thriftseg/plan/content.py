@@ -17,7 +17,8 @@ def content_hash(setting: str, typed_path: str | Path) -> str:
     """Of a file, or of the names and contents of a folder's files. Only files that changed are read again."""
     root = workspace.resolve(typed_path)
     _check_location(setting, root)
-    files = list_files(root) if root.is_dir() else [root]
+    # `split` reports a file that can't be read, unless the settings leave it out.
+    files = list(filter(_is_readable, list_files(root))) if root.is_dir() else [root]
     cache = workspace.state_folder("hashes") / f"{text_hash(root)}.json"
     with FileLock(f"{cache}.lock"):
         known = json.loads(cache.read_bytes()) if cache.exists() else {}
@@ -30,6 +31,10 @@ def content_hash(setting: str, typed_path: str | Path) -> str:
             with replacing(cache) as stream:
                 stream.write(json.dumps({name: known[name] for name in stamps}).encode())
     return text_hash([(name.removeprefix(str(root)), known[name][1]) for name in stamps])
+
+
+def _is_readable(file: Path) -> bool:
+    return os.access(file, os.R_OK) and file.is_file()
 
 
 def _stamp(file: Path) -> list[int]:

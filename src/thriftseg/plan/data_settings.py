@@ -25,6 +25,8 @@ class DataSettings(Record):
     archives: str = "data/archives"
     demo_images: int = Field(default=600, ge=40)
     seed: int = Field(default=0, ge=0)
+    grow_test: bool = False
+    """Lets new labelled images join a test split that splits.csv already holds."""
     keep_overlap: bool = False
     group_by: Annotated[str, AfterValidator(_compiles)] | None = None
     """`folder`, or a regular expression whose first group (or whole match) in the file name names the group."""

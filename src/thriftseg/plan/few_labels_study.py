@@ -145,7 +145,7 @@ class FewLabelsStudy(Study):
         }
         teach = TeachPlan(
             out=workspace.TAUGHT,
-            candidates=[plan.out for plan in finetunings.values() if isinstance(plan, FinetunePlan)],
+            candidates=[p.out for p in finetunings.values() if isinstance(p, FinetunePlan) and p.budget == 100],
             confidence=self.student.confidence,
             images=self.student.pool_images,
             seed=self.data.seed,

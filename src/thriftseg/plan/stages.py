@@ -123,7 +123,7 @@ class FinetunePlan(StagePlan):
 class TeachPlan(StagePlan):
     kind = "teach"
     candidates: list[Path]
-    """The fine-tunings, of which the best on validation is the teacher."""
+    """The fine-tunings with all labels, of which the best on validation is the teacher."""
     confidence: float
     images: int | None
     seed: int

@@ -60,7 +60,7 @@ def create_project(folder: Path, data: Path, study_name: str, assignments: list[
         with (folder / name).open("x", encoding="utf-8") as file:
             file.write(text)
     _start_dvc(folder)
-    say(f"{summary}\nThe settings are in params.yaml. Next:\n  cd {shlex.quote(str(folder))} && dvc repro")
+    say(f"{summary}\nThe settings are in params.yaml. Next:\n  cd {shlex.quote(str(folder))} && thriftseg run")
 
 
 def _template_files(study: str) -> dict[str, str]:

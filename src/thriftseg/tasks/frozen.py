@@ -1,6 +1,7 @@
 """Training a foundation model's decoder on features that are computed once."""
 
 import math
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise, product
@@ -18,6 +19,7 @@ from thriftseg.data.resize import resize_image, resize_labels
 from thriftseg.data.sampling.samples import Key, Samples
 from thriftseg.hardware import default_device
 from thriftseg.inference.segmenter import Segmenter
+from thriftseg.labels import PADDING
 from thriftseg.models.card import ModelCard
 from thriftseg.models.feature_cache import CachedFoundation
 from thriftseg.models.foundation import Foundation
@@ -38,6 +40,17 @@ class _View:
     mask: Pixels
     """Both have a pixel for each of the decoder's cells."""
 
+    def at_least(self, patches: int) -> "_View":
+        rows, columns = (max(patches - side, 0) for side in self.features.shape[:2])
+        if not rows + columns:
+            return self
+        cells = (0, rows * CELLS), (0, columns * CELLS)
+        return _View(
+            np.pad(self.features, ((0, rows), (0, columns), (0, 0)), "edge"),
+            np.pad(self.image, (*cells, (0, 0)), "edge"),
+            np.pad(self.mask, cells, constant_values=PADDING),
+        )
+
 
 @dataclass
 class _Windows:
@@ -50,7 +63,7 @@ class _Windows:
         return len(self.views)
 
     def __getitem__(self, key: Key) -> dict[str, Any]:
-        view = self.views[key[0]]
+        view = self.views[key[0]].at_least(self.patches)
         features = view.features
         top, left = np.random.default_rng(key[1]).integers(np.array(features.shape[:2]) - self.patches + 1)
         cells = tuple(slice(start * CELLS, (start + self.patches) * CELLS) for start in (top, left))
@@ -73,8 +86,9 @@ class FrozenTask(SegmentationTask):
             for number in range(len(train)):
                 views += self._views(cached, **train[number, 0])
                 progress.advance()
-        smallest = min(min(view.mask.shape) for view in views) // CELLS
-        self.training_samples = _Windows(views, min(plan.recipe.size // network.size_multiple, smallest))
+        # The few smallest views are padded, so that one thumbnail doesn't shrink every window.
+        small = sorted(min(view.features.shape[:2]) for view in views)[len(views) // 4]
+        self.training_samples = _Windows(views, min(plan.recipe.size // network.size_multiple, small))
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         return super().parameter_groups()[:1]
@@ -87,9 +101,12 @@ class FrozenTask(SegmentationTask):
 
     def _views(self, cached: CachedFoundation, image: Pixels, mask: Pixels) -> Iterator[_View]:
         patch = cached.size_multiple
-        for turn in range(self.plan.frozen_views or 1):
-            pixels, labels = (_turned(array, turn, self.plan.overhead) for array in (image, mask))
-            zoom = MIRRORED_ZOOM if turn % 2 else 1
+        # Each overhead image starts at a turn of its own, so that even two views of each show every direction.
+        first_turn = zlib.crc32(image[0].tobytes() + image[len(image) // 2].tobytes()) % 4
+        for view in range(self.plan.frozen_views or 1):
+            mirrored, turns = view % 2 == 1, (first_turn + view // 2 + view % 2) * self.plan.overhead
+            pixels, labels = (_turned(array, mirrored, turns) for array in (image, mask))
+            zoom = MIRRORED_ZOOM if mirrored else 1
             rows, columns = (math.ceil(zoom * (side // patch)) for side in self._segmenter.working_size(*labels.shape))
             scaled = resize_image(pixels, rows * patch, columns * patch)
             small = resize_image(scaled, rows * CELLS, columns * CELLS)
@@ -100,9 +117,8 @@ class FrozenTask(SegmentationTask):
                 yield _View(cached.features(tile[0]), small[cells], labels[cells])
 
 
-def _turned(array: Pixels, turn: int, overhead: bool) -> Pixels:
-    """Odd turns are mirrored. Only overhead images have more than two."""
-    return np.ascontiguousarray(np.rot90(array[:, :: -1 if turn % 2 else 1], turn // 2 * overhead))
+def _turned(array: Pixels, mirrored: bool, quarter_turns: int) -> Pixels:
+    return np.ascontiguousarray(np.rot90(array[:, ::-1] if mirrored else array, quarter_turns))
 
 
 def _tiles(rows: int, columns: int, side: int) -> Iterator[tuple[tuple[int, int], ...]]:

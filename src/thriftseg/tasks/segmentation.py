@@ -26,6 +26,9 @@ CRF_STRIDE = 4
 
 
 class SegmentationTask(Task):
+    measure = "miou"
+    """What the validation score is called."""
+
     def __init__(self, plan: FinetunePlan, card: ModelCard, network: Network, train: Samples, val: Samples) -> None:
         """`card` gives the scale relative to the stored images."""
         super().__init__(card.normalisation)
@@ -74,10 +77,10 @@ class SegmentationTask(Task):
         return {"counts": torch.from_numpy(counts)}
 
     def metrics(self, sums: dict[str, Tensor]) -> dict[str, float]:
-        return {"miou": float(mean_iou(sums["counts"].numpy()))}
+        return {self.measure: float(mean_iou(sums["counts"].numpy()))}
 
     def merit(self, metrics: dict[str, float]) -> float:
-        return metrics["miou"]
+        return metrics[self.measure]
 
     def segmenter(self) -> Segmenter:
         return Segmenter(self.card, self.network, self.device)

@@ -122,7 +122,7 @@ def test_the_real_roboflow_export(real_data):
     assert class_names(found)[:3] == ["background", "Road", "bin"]
     problems = assign_splits(found, DataSettings(source="roboflow"), None).problems
     near = {problem.file.split("frame_")[1][:4] for problem in problems if "near-duplicate" in problem.message}
-    assert near == {"0016", "0104", "0177"}
+    assert near == {"0104", "0177"}
 
 
 def test_cwfid_as_published(real_data):

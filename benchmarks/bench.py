@@ -12,16 +12,17 @@ from pathlib import Path
 
 import torch
 
-from thriftseg.hardware import autocast, autocast_dtype, default_device
-from thriftseg.host import tune_allocator
 from thriftseg.pipeline import finetune, pretrain
 from thriftseg.pipeline.in_process import run_study
 from thriftseg.pipeline.job import Job
-from thriftseg.plan.params import settings_from
-from thriftseg.plan.stages import Context, FinetunePlan
-from thriftseg.plan.study import Study
-from thriftseg.plan.typed import assigned, overlay
-from thriftseg.tracking.journal import FileJournal, Journal
+from thriftseg.runtime.hardware import autocast, autocast_dtype, default_device
+from thriftseg.runtime.host import tune_allocator
+from thriftseg.settings.parsing import assigned, overlay
+from thriftseg.studies.params import settings_from
+from thriftseg.studies.plans import FinetunePlan
+from thriftseg.studies.study import Study
+from thriftseg.tracking.event_log import EventLog, FileEventLog
+from thriftseg.tracking.run_tags import Context
 from thriftseg.training.loop import Trainer
 from thriftseg.training.ranks import Ranks
 
@@ -47,7 +48,7 @@ class Bench:
         typed = {"study": name, "profile": "paper", "data": data, "finetune": {"seeds": [0]}}
         study = settings_from(overlay(typed, assigned(list(assignments))))
         if self._prepared != name:
-            run_study(study, until=next(stage for stage, plan in study.stages().items() if plan.kind == "weights"))
+            run_study(study, until=[stage for stage, plan in study.stages().items() if plan.kind == "weights"][-1])
             self._prepared = name
         return study
 
@@ -75,16 +76,16 @@ class Bench:
 def task_of(plan):
     torch.manual_seed(0)
     if isinstance(plan, FinetunePlan):
-        return finetune.build_task(plan, Job("benchmark", "", CONTEXT, Journal()))
+        return finetune.build_task(plan, Job("benchmark", "", CONTEXT, EventLog()))
     return pretrain.build_task(plan)
 
 
 def our_speed(plan) -> float:
-    """Images a second in the real loop: loader, augmentation, step and journal."""
+    """Images a second in the real loop: loader, augmentation, step and log."""
     task, ends = task_of(plan), []
     task.validation_samples = _FirstFew(task.validation_samples)
     task.after_step = lambda step: ends.append(now()) if step.number + 1 in (WARMUP_STEPS, plan.recipe.steps) else None
-    Trainer(task, plan.recipe, 0, Ranks(DEVICE)).fit("benchmark", FileJournal(Path(f"journal-{time.time_ns()}")), None)
+    Trainer(task, plan.recipe, 0, Ranks(DEVICE)).fit("benchmark", FileEventLog(Path(f"log-{time.time_ns()}")), None)
     return TIMED_STEPS * plan.recipe.batch_size / (ends[1] - ends[0])
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.bench import Bench
-from thriftseg.models.card import CARD_FILE, ModelCard, Scale
+from thriftseg.formats.card import CARD_FILE, ModelCard, Scale
 
 LARGE_SIDE = 8000
 LABELLED_EVERY = 10

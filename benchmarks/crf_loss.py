@@ -3,10 +3,10 @@
 import numpy as np
 
 from benchmarks.bench import DEVICE, TIMED_STEPS, WARMUP_STEPS, Bench, now, task_of
-from thriftseg.tasks.segmentation import crf_loss
-from thriftseg.tasks.task import Step
+from thriftseg.methods.supervised.task import crf_loss
 from thriftseg.training.loop import Trainer
 from thriftseg.training.ranks import Ranks
+from thriftseg.training.task import Step
 
 CROPS = (160, 513)
 

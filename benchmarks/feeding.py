@@ -10,14 +10,14 @@ import torch
 
 from benchmarks import peers
 from benchmarks.bench import DEVICE, ON_GPU, Bench, compared, in_turn, now, task_of
-from thriftseg import workspace
-from thriftseg.host import usable_cores
 from thriftseg.pipeline.plan import write_plans
-from thriftseg.tasks.task import unit_images
-from thriftseg.template import template_root
-from thriftseg.tracking.journal import EVENTS_FILE, journals_folder
+from thriftseg.runtime import workspace
+from thriftseg.runtime.host import usable_cores
+from thriftseg.studies.template import template_root
+from thriftseg.tracking.event_log import EVENTS_FILE, logs_folder
 from thriftseg.training.loop import Trainer
 from thriftseg.training.ranks import Ranks
+from thriftseg.training.task import unit_images
 
 BATCHES, PREPARED_BATCHES = 100, 32
 
@@ -75,15 +75,15 @@ def _waiting(trainer: Trainer) -> float:
 
 
 def startup(bench: Bench) -> dict[str, dict]:
-    """From the launch of a fine-tuning's script until its first step has ended and is in the journal."""
+    """From the launch of a fine-tuning's script until its first step has ended and is in the log."""
     batch_size = 128 if ON_GPU else 16
     write_plans(bench.study("pretraining", "skip=[imagenet]", "finetune.epochs=1", f"finetune.batch_size={batch_size}"))
-    for leftover in journals_folder().glob(f"*/{EVENTS_FILE}"):
+    for leftover in logs_folder().glob(f"*/{EVENTS_FILE}"):
         leftover.unlink()
     command = [sys.executable, template_root() / "stages/finetune.py", workspace.PLANS / "finetune@none-0.json"]
     started = time.perf_counter()
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as stage:
-        while not any(b"train/loss" in file.read_bytes() for file in journals_folder().glob(f"*/{EVENTS_FILE}")):
+        while not any(b"train/loss" in file.read_bytes() for file in logs_folder().glob(f"*/{EVENTS_FILE}")):
             if stage.poll() is not None:
                 raise AssertionError("the stage ended before its first step")
             time.sleep(0.02)

@@ -14,7 +14,7 @@ from PIL import Image, ImageEnhance
 from scipy.cluster.hierarchy import DisjointSet
 
 from thriftseg.data.images import list_files, read_image
-from thriftseg.data.splitting.likeness import near_duplicates, signature
+from thriftseg.data.splitting.near_duplicates import near_duplicates, signature
 
 COPIES_OF_EACH_KIND = 40
 SHOWN_PAIRS, SHOWN_SIDE, ACROSS = 96, 120, 8

@@ -18,9 +18,9 @@ from pytorch_toolbelt.losses import JaccardLoss
 from torch.utils.data import DataLoader, RandomSampler
 
 from benchmarks.bench import DEVICE, ON_GPU, TIMED_STEPS, WARMUP_STEPS, mixed_precision, now
-from thriftseg.hardware import fixed_shapes
-from thriftseg.host import usable_cores
-from thriftseg.labels import VOID
+from thriftseg.formats.labels import VOID
+from thriftseg.runtime.hardware import fixed_shapes
+from thriftseg.runtime.host import usable_cores
 
 MEAN, STD = (0.451, 0.429, 0.399), (0.278, 0.276, 0.291)
 SIZE = 256

@@ -13,11 +13,11 @@ from PIL import Image
 
 from benchmarks import peers
 from benchmarks.bench import DEVICE, ON_GPU, Bench, compared, in_turn, mixed_precision, now
-from thriftseg.host import usable_cores
+from thriftseg.formats.card import ModelCard
+from thriftseg.formats.labels import palette
 from thriftseg.inference.predict import predict_files
-from thriftseg.labels import palette
-from thriftseg.models.card import ModelCard
 from thriftseg.models.storage import load_model
+from thriftseg.runtime.host import usable_cores
 
 IMAGES = 400 if ON_GPU else 200
 

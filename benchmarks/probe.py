@@ -8,13 +8,13 @@ from pathlib import Path
 import torch
 import torch.nn.functional as F
 
-from thriftseg import workspace
-from thriftseg.data.packs import LABEL_SET_FILE, LabelSet, Pack
-from thriftseg.data.sampling.samples import CentreCrops, Whole
-from thriftseg.models.card import CARD_FILE, Architecture, PretrainedCard
+from thriftseg.data.index import LABELLED_INDEX, LabelledIndex
+from thriftseg.data.sampling.samples import CentreCrops
+from thriftseg.formats.card import CARD_FILE, Architecture, PretrainedCard
 from thriftseg.models.networks import build_network
 from thriftseg.models.normaliser import Normaliser
 from thriftseg.models.transfer import transfer
+from thriftseg.runtime import workspace
 from thriftseg.training.batches import collate
 
 SIDE, CELL = 128, 16
@@ -40,7 +40,7 @@ def probe(start: Path, classes: int) -> tuple[int, float]:
 
 def _cells(network, card: PretrainedCard, split: str, classes: int) -> tuple[torch.Tensor, torch.Tensor]:
     """All four maps' features in each labelled cell of the centre crops, and the label at its middle."""
-    crops = CentreCrops(Whole(*(Pack(workspace.PACKS / kind / split) for kind in ("images", "masks"))), SIDE)
+    crops = CentreCrops(LabelledIndex.read(LABELLED_INDEX).held_out(split), SIDE)
     batch = collate([crops[number, 0] for number in range(len(crops))])
     maps = network.encoder(Normaliser(card.normalisation)(batch["image"]))
     features = torch.cat([F.adaptive_avg_pool2d(each, SIDE // CELL) for each in maps], 1).permute(0, 2, 3, 1)
@@ -49,7 +49,7 @@ def _cells(network, card: PretrainedCard, split: str, classes: int) -> tuple[tor
 
 
 if __name__ == "__main__":
-    count = len(LabelSet.read(workspace.PACKS / "masks" / LABEL_SET_FILE).classes)
+    count = len(LabelledIndex.read(LABELLED_INDEX).classes)
     for file in sorted(workspace.PRETRAINED.glob(f"*/{CARD_FILE}")):
         tensors, recall = probe(file.parent, count)
         print(f"{file.parent.name}: {tensors} tensors transferred, mean recall {recall:.3f}", flush=True)

@@ -9,11 +9,11 @@ from pathlib import Path
 import psutil
 
 from benchmarks.bench import Bench
-from thriftseg import workspace
 from thriftseg.pipeline.in_process import own_root
 from thriftseg.pipeline.plan import write_plans
-from thriftseg.plan.params import settings_from
-from thriftseg.template import template_root
+from thriftseg.runtime import workspace
+from thriftseg.studies.params import settings_from
+from thriftseg.studies.template import template_root
 
 CASES = {"base": (400, 1), "10x images": (4000, 1), "10x epochs": (400, 10)}
 
@@ -26,7 +26,7 @@ def scaling(bench: Bench) -> dict[str, dict]:
         typed["pretrain"] = {"reconstruction": {"epochs": epochs, "validations": epochs}}
         with tempfile.TemporaryDirectory() as folder, own_root(Path(folder)):
             write_plans(settings_from(typed))
-            for stage in ("download", "split", "normalize", "pretrain@cc"):
+            for stage in ("download", "split", "normalize", "weights@start", "pretrain@cc"):
                 figures = _run(stage)
                 if stage == "pretrain@cc" or (stage == "split" and epochs == 1):
                     results[f"scaling/{stage}, {case}"] = figures

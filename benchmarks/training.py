@@ -22,12 +22,12 @@ from benchmarks.bench import (
     our_speed,
     task_of,
 )
-from thriftseg.labels import VOID
+from thriftseg.formats.card import Architecture
+from thriftseg.formats.labels import VOID
 from thriftseg.losses.barlow import barlow_terms
-from thriftseg.models.card import Architecture
 from thriftseg.models.networks import build_network
-from thriftseg.tasks.task import Step
 from thriftseg.training.batches import collate
+from thriftseg.training.task import Step
 
 UNET = Architecture(network="unet", encoder="resnet34")
 CLASSES = 21
@@ -79,7 +79,7 @@ def barlow(bench: Bench) -> dict[str, dict]:
     plan = bench.plan("pretrain@barlow")
     first, second = torch.randn(2, 256, 64, generator=torch.Generator().manual_seed(0))
     invariance, redundancy = barlow_terms(first, first + second)
-    _require_same(invariance + plan.recipe.redundancy_weight * redundancy, BarlowTwinsLoss()(first, first + second))
+    _require_same(invariance + plan.method.redundancy_weight * redundancy, BarlowTwinsLoss()(first, first + second))
     lightly = partial(_lightly_speed, bench.photos(), plan.recipe.batch_size)
     speeds = in_turn({"ours": partial(our_speed, plan)}, {"lightly": lightly})
     return {"barlow/lightly": compared(*speeds.values(), **_cost(plan, speeds["ours"], 1000 * 21243))}

@@ -14,8 +14,8 @@ import yaml
 
 from thriftseg.data.sources.demo import generate_demo
 from thriftseg.pipeline.smoke import tiny_params
-from thriftseg.plan.typed import assigned, overlay
-from thriftseg.template import template_root
+from thriftseg.settings.parsing import assigned, overlay
+from thriftseg.studies.template import template_root
 
 BIN = Path(sys.executable).parent
 

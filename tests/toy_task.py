@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from torch import nn
 
+from thriftseg.formats.card import Normalisation
 from thriftseg.losses.reduction import batch_mean
-from thriftseg.models.card import Normalisation
-from thriftseg.plan.recipes import Schedule
-from thriftseg.tasks.task import Task
+from thriftseg.settings.recipes import Schedule
+from thriftseg.training.task import Task
 
 
 class Numbers:

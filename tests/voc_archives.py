@@ -20,8 +20,8 @@ import numpy as np
 from PIL import Image
 from scipy.io import savemat
 
-from thriftseg.data.fetching.archives import ARCHIVES
-from thriftseg.labels import VOID, default_colour
+from thriftseg.data.archives import ARCHIVES
+from thriftseg.formats.labels import VOID, default_colour
 
 PALETTE = [value for number in range(256) for value in default_colour(number)]
 

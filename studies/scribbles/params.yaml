@@ -1,65 +1,70 @@
-# The weak-label study. The profile supplies each setting that is null; a value that you set always wins.
-# docs/settings.md explains them all.
+# The weak-label study. A null takes its value from the profile's file, such as profiles/demo.yaml.
+# A value that you set here always wins. docs/settings.md explains them all.
 study: scribbles
-profile: demo             # demo (generated images), quick (VOC 2007, scaled down) or paper
+profile: demo                # demo (generated images), quick (VOC 2007, scaled down) or paper
 
 data:
-  source: null            # demo, voc (download), or a path: a VOCdevkit, a folder, a labelling tool's export
-  voc_protocol: null      # which VOC lists are train, val and test: "2007", "2012" or "2012-aug"
-  mirror: null            # a base URL or a folder that has the VOC archives
-  archives: null          # where archives are kept, or put by hand; data/archives
-  demo_images: null
-  seed: null              # of the splits
-  grow_test: null         # true lets new labels join the test split; scores then don't compare with earlier ones
-  keep_overlap: null      # true leaves test images in the training data, as the thesis did; scores are inflated
-  group_by: null          # `folder` or a name pattern; a group stays in one split
-  exclude: null           # globs of files to leave out
-  skip_bad_files: null
-  value_255: null         # in masks: auto, class or ignore
-  train_images: null      # all, or the size of a seeded subset of the labelled training images
-  weak_labels: null       # scribbles or clicks (simulated), scribblesup (download), or a folder of sparse masks
-  scale: null             # train on crops at this share of the images' size, rather than on whole images
-  overhead: null          # true adds vertical flips and quarter turns
+  source: null               # demo, voc (download), or a path: a VOCdevkit, a folder, a labelling tool's export
+  voc_protocol: null         # which VOC lists are train, val and test: auto, "2007", "2012" or "2012-aug"
+  mirror: none               # a base URL or a folder that has the VOC archives
+  archives: data/archives    # where archives are kept, or put by hand
+  demo_images: 600
+  seed: 0                    # of the splits
+  grow_test: false           # true lets new labels join the test split; scores then don't compare with earlier ones
+  keep_overlap: false        # true leaves test images in the training data, as the thesis did; scores are inflated
+  group_by: none             # `folder` or a name pattern; a group stays in one split
+  exclude: []                # globs of files to leave out
+  skip_bad_files: false
+  value_255: auto            # in masks: auto, class or ignore
+  train_images: null         # all, or the size of a seeded subset of the labelled training images
+  weak_labels: null          # scribbles or clicks (simulated), scribblesup (download), or a folder of sparse masks
+  scale: null                # whole images, or crops at this share of the images' size
+  overhead: false            # true adds vertical flips and quarter turns
 
-encoders: null            # of rotnet, deepercluster, vgg16, resnet50, swsl, resnet18 and own
+encoders: null               # of rotnet, deepercluster, vgg16, resnet50, swsl, resnet18 and own
 supervision: [pce, pce_crf, full]
-network: null             # deeplab or unet
-postprocess: null         # also score each model with CRF post-processing
+network: deeplab             # deeplab or unet
+postprocess: true            # also score each model with CRF post-processing
 weights:
-  files:                  # local copies, for a machine that can't download them
+  files:                     # local copies, for a machine that can't download them
     rotnet: null
     deepercluster: null
     vgg16: null
     resnet50: null
     swsl: null
     resnet18: null
-    own: null             # a folder that the pre-training study wrote: ../../data/generated/pretrained/has
+    own: null                # a folder that the pre-training study wrote: ../../data/generated/pretrained/has
 
 finetune:
   seeds: [0, 1, 2]
   epochs: null
-  batch_size: null
+  batch_size: 6
   size: null
   optimiser: null
   learning_rate: null
-  weight_decay: null
-  decay: null
-  final_rate: null
-  warmup: null
+  weight_decay: 0.0005
+  decay: poly
+  final_rate: 0
+  warmup: 0
   validations: null
-  precision: null
-  short_side: null
+  precision: auto
+  short_side: size           # at which images are predicted; `size` is the crops' own
   zoom: null
-  loss: null              # jaccard, cross_entropy or both
-  label_smoothing: null
+  loss: cross_entropy        # jaccard, cross_entropy or both
+  label_smoothing: 0
   encoder_rate: null
-  vgg:                    # what differs for the VGG16 encoders
-    batch_size: null
-    learning_rate: null
-    encoder_rate: null
+  vgg:                       # what differs for the VGG16 encoders
+    batch_size: 8
+    learning_rate: 0.07
+    encoder_rate: 0.007
 
 crf_loss:
-  weight: null
-  start: null             # the share of the steps that are trained without it first
-  sigma_rgb: null
-  sigma_xy: null          # as a share of the crop's side
+  weight: 1.5
+  start: 0.5                 # the share of the steps that are trained without it first
+  sigma_rgb: 15
+  sigma_xy: 0.195            # as a share of the crop's side
+
+# Your own arms take the place of the braces, as in:
+#   large: {encoder: resnet50}
+#   mine: {encoder: resnet50, weights: moco.pth}
+arms: {}

@@ -5,7 +5,7 @@ from PIL import Image
 
 from thriftseg.data.checking.survey import survey
 from thriftseg.data.sources.detect import read_catalog
-from thriftseg.plan.data_settings import DataSettings
+from thriftseg.settings.data import DataSettings
 
 
 def photo(seed, height=48, width=64):

@@ -5,10 +5,10 @@ import tarfile
 import pytest
 
 from tests.voc_archives import Ids, as_tar, as_zip, build_archives, serve, trust, write_files
-from thriftseg.data.fetching.archives import ARCHIVES, provide
+from thriftseg.data.archives import ARCHIVES, provide
 from thriftseg.data.sources.voc import is_pascal_voc, read_pascal_voc
 from thriftseg.errors import ThriftsegError
-from thriftseg.plan.data_settings import DataSettings
+from thriftseg.settings.data import DataSettings
 
 IDS = Ids.small(3)
 FILES = build_archives(IDS)
@@ -116,7 +116,7 @@ def test_a_kill_while_unpacking_is_recovered_from(tmp_path, run, names, monkeypa
         raise KeyboardInterrupt
 
     with monkeypatch.context() as killed, pytest.raises(KeyboardInterrupt):
-        killed.setattr(shutil, "copyfileobj", kill)
+        killed.setattr(tarfile, "copyfileobj", kill)
         killed.setattr(shutil, "rmtree", lambda *_, **__: None)
         run("2007")
     (leftover,) = (path for path in (tmp_path / "unpacked").iterdir() if path.is_dir())
@@ -144,7 +144,7 @@ def tar_with_link(kind, target):
 
 @pytest.mark.parametrize("absolute", [False, True])
 @pytest.mark.parametrize("kind", ["tar", "zip", "symbolic link", "hard link"])
-def test_members_that_point_outside_are_refused(tmp_path, run, kind, absolute):
+def test_members_that_point_outside_stay_inside(tmp_path, run, kind, absolute):
     name = str(tmp_path / "escaped") if absolute else "../../escaped"
     files = {
         "tar": {"VOC2012test.tar": as_tar({name: b"1"})},
@@ -153,7 +153,7 @@ def test_members_that_point_outside_are_refused(tmp_path, run, kind, absolute):
         "hard link": {"VOC2012test.tar": tar_with_link(tarfile.LNKTYPE, name)},
     }
     write_files(tmp_path / "archives", files[kind])
-    with pytest.raises(ThriftsegError, match="points outside"):
+    with pytest.raises(ThriftsegError, match=r"nothing was unpacked|has no folder"):
         run(weak_labels="scribblesup")
     assert not list(tmp_path.rglob("escaped"))
 

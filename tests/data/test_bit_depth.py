@@ -9,8 +9,8 @@ from tests.data.drawn_data import exif, photo, regions, save, surveyed
 from thriftseg.data.bit_depth import common_ranges, span_of, to_eight_bits
 from thriftseg.data.images import read_image, read_values
 from thriftseg.errors import ThriftsegError
+from thriftseg.formats.card import ValueRanges
 from thriftseg.inference.pixels import as_rgb
-from thriftseg.models.card import ValueRanges
 
 GREY = photo(0)[..., :1].astype(np.uint16)
 TWELVE_BITS = ValueRanges(integer=(0, 4095))

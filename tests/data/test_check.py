@@ -7,8 +7,8 @@ from PIL import Image
 
 from tests.data.drawn_data import photo, regions, save, write_set
 from thriftseg.data.checking.check import check
-from thriftseg.plan.content import content_hash
-from thriftseg.plan.data_settings import DataSettings
+from thriftseg.settings.data import DataSettings
+from thriftseg.studies.content_hash import content_hash
 
 
 def run(root, capsys, as_json=True, sheet=None):

@@ -7,8 +7,8 @@ from thriftseg.data.images import image_size
 from thriftseg.data.sources.demo import generate_demo
 from thriftseg.data.sources.voc import is_pascal_voc, read_pascal_voc
 from thriftseg.errors import ThriftsegError
-from thriftseg.labels import VOID
-from thriftseg.plan.data_settings import DataSettings
+from thriftseg.formats.labels import VOID
+from thriftseg.settings.data import DataSettings
 
 
 def contents(folder):

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.voc_archives import serve
-from thriftseg.data.fetching import download
-from thriftseg.data.fetching.download import fetch, public_url
 from thriftseg.errors import ThriftsegError
+from thriftseg.runtime import download
+from thriftseg.runtime.download import fetch, public_url
 
 CONTENT = random.Random(0).randbytes(300_000)
 MD5 = hashlib.md5(CONTENT).hexdigest()

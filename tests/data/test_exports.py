@@ -10,8 +10,8 @@ from pycocotools import mask as coco_masks
 from tests.data.drawn_data import class_names, photo, regions, save, surveyed
 from thriftseg.data.masks import read_index_mask
 from thriftseg.data.splitting.splits import assign_splits
-from thriftseg.labels import VOID
-from thriftseg.plan.data_settings import DataSettings
+from thriftseg.formats.labels import VOID
+from thriftseg.settings.data import DataSettings
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
 

@@ -10,7 +10,7 @@ from thriftseg.data.images import image_size, list_files, read_image
 from thriftseg.data.masks import read_index_mask
 from thriftseg.data.overlay import overlay
 from thriftseg.errors import ThriftsegError
-from thriftseg.labels import VOID, LabelClass
+from thriftseg.formats.labels import VOID, LabelClass
 
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".webp"])

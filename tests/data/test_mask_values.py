@@ -10,7 +10,7 @@ from PIL import Image
 
 from tests.data.drawn_data import class_names, regions, save, surveyed, write_set
 from thriftseg.errors import ThriftsegError
-from thriftseg.labels import VOID, default_colour
+from thriftseg.formats.labels import VOID, default_colour
 
 COLOURS = np.array([(0, 0, 0), (0, 200, 0), (200, 0, 0)], np.uint8)
 VOC_PALETTE = [default_colour(number) for number in range(256)]

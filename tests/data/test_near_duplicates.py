@@ -7,9 +7,9 @@ from PIL import Image
 from benchmarks.near_duplicates import EDITS, edited
 from tests.data.drawn_data import photo, surveyed
 from thriftseg.data.images import read_image
-from thriftseg.data.splitting.likeness import near_duplicates, signature
+from thriftseg.data.splitting.near_duplicates import near_duplicates, signature
 from thriftseg.data.splitting.splits import preview_splits
-from thriftseg.plan.data_settings import DataSettings
+from thriftseg.settings.data import DataSettings
 
 SIDE = 128
 INSIDE = np.hypot(*np.ogrid[-64:64, -64:64])[..., None] < 60

@@ -9,10 +9,11 @@ from scipy import ndimage
 from thriftseg.data.packs import Pack, write_pack
 from thriftseg.data.resize import resize_labels
 from thriftseg.data.sampling.augment import resized_crops, zoomed_crops
+from thriftseg.data.sampling.samples import Whole
 from thriftseg.data.splitting.budgets import covering_order
 from thriftseg.data.statistics import colour_statistics
-from thriftseg.labels import PADDING, VOID
-from thriftseg.models.card import Scale
+from thriftseg.formats.card import Scale
+from thriftseg.formats.labels import PADDING, VOID
 
 seeds = st.integers(0, 2**30)
 
@@ -36,7 +37,7 @@ def test_a_pack_returns_its_arrays_and_is_not_copied_to_workers(tmp_path, images
 def test_deviations_do_not_wrap_as_squared_bytes_would(tmp_path, images):
     write_pack(tmp_path / "pack", ["a", "b", "c"], images)
     pixels = np.concatenate([image.reshape(-1, 3) for image in images]) / 255
-    colours = colour_statistics(Pack(tmp_path / "pack"))
+    colours = colour_statistics(Whole(Pack(tmp_path / "pack")))
     assert colours.mean == pytest.approx(pixels.mean(0), abs=1e-4)
     assert colours.std == pytest.approx(pixels.std(0), abs=1e-4)
 

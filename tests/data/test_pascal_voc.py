@@ -9,7 +9,7 @@ import pytest
 from tests.voc_archives import Ids, mask, sbd_members, write_files, year_members
 from thriftseg.data.sources.voc import is_pascal_voc, read_pascal_voc
 from thriftseg.errors import ThriftsegError
-from thriftseg.plan.data_settings import DataSettings
+from thriftseg.settings.data import DataSettings
 
 IDS, SIZE = Ids.small(3), (24, 32)
 LISTS_2007 = {"train": IDS.train_2007, "val": IDS.val_2007, "test": IDS.test_2007}
@@ -123,7 +123,7 @@ def test_real_voc_2007(real_data):
 
 def test_public_data_needs_no_heavy_library():
     code = (
-        "import sys, thriftseg.data.fetching.archives, thriftseg.data.weak, thriftseg.data.sources.demo;"
+        "import sys, thriftseg.data.archives, thriftseg.data.weak, thriftseg.data.sources.demo;"
         "print({'torch', 'mlflow', 'dvc'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

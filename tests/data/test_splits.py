@@ -11,13 +11,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.data.drawn_data import photo
-from thriftseg.data.catalog import SPLITS, Catalog, Sample
+from thriftseg.data.catalog import Catalog, Sample
 from thriftseg.data.checking.survey import Survey, Surveyed
-from thriftseg.data.splitting.likeness import near_duplicates, signature
+from thriftseg.data.splitting.near_duplicates import near_duplicates, signature
 from thriftseg.data.splitting.splits import assign_splits
 from thriftseg.errors import ThriftsegError
-from thriftseg.labels import LabelClass
-from thriftseg.plan.data_settings import DataSettings
+from thriftseg.formats.labels import LabelClass
+from thriftseg.formats.splits import SPLITS
+from thriftseg.settings.data import DataSettings
 
 
 @cache
@@ -275,7 +276,8 @@ def test_held_out_images_carry_their_groups():
     tested = [image(f"p{n // 2}_{n}", n + 200, "test") for n in range(4)] + [
         image(f"x{p}", 20, "test", pan=p) for p in (0, 1)
     ]
-    assert split(distinct(9, split="train") + tested, group_by=r"^p\d").groups["test"] == [0, 0, 1, 1, 2, 2]
+    splits = split(distinct(9, split="train") + tested, group_by=r"^p\d")
+    assert [splits.groups[item] for item in splits.labelled["test"]] == [0, 0, 1, 1, 2, 2]
 
 
 @given(st.integers(2, 12), st.integers(0, 9))

@@ -6,11 +6,11 @@ from dataclasses import replace
 import pytest
 
 from tests.voc_archives import Ids, as_tar, build_archives, jpeg, serve, trust, write_files
+from thriftseg.data.archives import provide
 from thriftseg.data.checking.survey import survey
-from thriftseg.data.fetching.archives import provide
 from thriftseg.data.sources.voc import read_pascal_voc
 from thriftseg.data.splitting.splits import assign_splits
-from thriftseg.plan.data_settings import DataSettings
+from thriftseg.settings.data import DataSettings
 
 POOL = [f"2012_{number:06d}" for number in range(100)]
 

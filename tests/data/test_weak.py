@@ -5,13 +5,13 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from tests.voc_archives import Ids, build_archives, jpeg, png, scribble_xml, scribbles, write_files
+from thriftseg.data.archives import provide
 from thriftseg.data.catalog import Sample
-from thriftseg.data.fetching.archives import provide
 from thriftseg.data.sources.voc import CLASS_NAMES, read_pascal_voc
 from thriftseg.data.weak import simulate_clicks, simulate_scribbles, weak_label_note, weak_label_reader
 from thriftseg.errors import ThriftsegError
-from thriftseg.labels import VOID, LabelClass
-from thriftseg.plan.data_settings import DataSettings
+from thriftseg.formats.labels import VOID, LabelClass
+from thriftseg.settings.data import DataSettings
 
 SIZE = (24, 32)
 CLASSES = [LabelClass(name=name, colour=(0, 0, 0)) for name in CLASS_NAMES]

@@ -6,7 +6,7 @@ from torch import nn
 
 from tests.models.cards import card_for
 from thriftseg.inference.segmenter import Segmenter
-from thriftseg.models.network import Network
+from thriftseg.models.networks.base import Network
 
 
 class BrightestChannel(Network):

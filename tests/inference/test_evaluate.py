@@ -7,10 +7,10 @@ from PIL import Image
 from tests.data.drawn_data import photo, regions, save, surveyed, write_set
 from tests.inference.colour_model import colour_segmenter, stripes
 from thriftseg.errors import ThriftsegError
+from thriftseg.formats.card import StudyImages
 from thriftseg.inference.evaluate import evaluate
 from thriftseg.inference.segmenter import Segmenter
-from thriftseg.models.card import StudyImages
-from thriftseg.plan.data_settings import DataSettings
+from thriftseg.settings.data import DataSettings
 
 IMAGE, MASK = stripes()
 

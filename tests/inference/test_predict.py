@@ -8,9 +8,9 @@ from PIL import Image
 
 from tests.inference.colour_model import colour_segmenter, stripes
 from thriftseg.errors import ThriftsegError
-from thriftseg.inference.overlap import MOST_PIXELS, overlapped
 from thriftseg.inference.predict import predict_files
 from thriftseg.inference.segmenter import Segmenter
+from thriftseg.runtime.threads import MOST_PIXELS, overlapped
 
 IMAGE, MASK = stripes()
 

@@ -31,15 +31,15 @@ def unet():
 
 
 @given(*[st.integers(1, 9)] * 3, *[st.integers(1, 40)] * 2, st.integers(1, 3000))
-def test_upsampling_in_bands_is_bilinear_upsampling_of_the_logits(classes, rows, columns, height, width, band_values):
-    torch.manual_seed(band_values)
+def test_upsampling_in_bands_is_bilinear_upsampling_of_the_logits(classes, rows, columns, height, width, strip_values):
+    torch.manual_seed(strip_values)
     coarse = torch.randn(classes, rows, columns) + 2 * torch.randn(classes, 1, 1)
     expected = F.interpolate(coarse[None], (height, width), mode="bilinear")[0]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(upsampling, "BAND_VALUES", band_values)
-        bands = [band.logits() for band in upsampling.bands(WholeLogits(coarse), (height, width))]
+        patch.setattr(upsampling, "STRIP_VALUES", strip_values)
+        strips = [strip.logits() for strip in upsampling.strips(WholeLogits(coarse), (height, width))]
         labels, confidence = upsampling.label_pixels(WholeLogits(coarse), (height, width), None)
-    torch.testing.assert_close(torch.cat(bands, 1), expected, atol=1e-4, rtol=0)
+    torch.testing.assert_close(torch.cat(strips, 1), expected, atol=1e-4, rtol=0)
     torch.testing.assert_close(expected.gather(0, labels.long()[None])[0], expected.amax(0), atol=1e-4, rtol=0)
     assert 1 / classes - 1e-5 <= confidence <= 1 + 1e-5
 
@@ -60,7 +60,7 @@ def test_tiles_cover_and_overlap(length, side, unit):
 
 @pytest.mark.parametrize("size", [(640, 904), (40, 3000)])
 def test_tiles_give_what_the_whole_image_gives(size, monkeypatch):
-    monkeypatch.setattr(upsampling, "BAND_VALUES", 100_000)
+    monkeypatch.setattr(upsampling, "STRIP_VALUES", 100_000)
     segmenter, image = colour_segmenter(), noise(*size, 3)
     whole = segmenter.probabilities(image)
     segmenter.network.tile_side = 256

@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from pytorch_toolbelt.losses import JaccardLoss
 from sklearn.metrics import jaccard_score
 
-from thriftseg.labels import PADDING, VOID
+from thriftseg.formats.labels import PADDING, VOID
+from thriftseg.formats.scores import class_iou, mean_iou, pixel_counts
 from thriftseg.losses.barlow import barlow_terms
 from thriftseg.losses.ms_ssim import ms_ssim
 from thriftseg.losses.segmentation import segmentation_losses
-from thriftseg.losses.separable import Band
-from thriftseg.scores import class_iou, mean_iou, pixel_counts
+from thriftseg.losses.separable import BandedMatrix
 
 seeds = st.integers(0, 2**31)
 
@@ -43,7 +43,7 @@ def test_a_band_multiplies_as_its_whole_matrix_does(seed, inputs, outputs, axis)
     distance = (torch.arange(inputs)[:, None] - torch.arange(outputs) * inputs / outputs).abs()
     matrix = torch.randn(inputs, outputs) * (distance < 3)
     maps = torch.randn(2, 3, 5, inputs).transpose(-1, axis).contiguous().requires_grad_()
-    results = Band(matrix, maps.device)(maps, axis), maps @ matrix if axis == -1 else matrix.T @ maps
+    results = BandedMatrix(matrix, maps.device)(maps, axis), maps @ matrix if axis == -1 else matrix.T @ maps
     torch.testing.assert_close(*results)
     slopes = torch.randn_like(results[0])
     torch.testing.assert_close(*(torch.autograd.grad(result, maps, slopes) for result in results))

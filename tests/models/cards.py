@@ -1,7 +1,7 @@
 import torch
 
-from thriftseg.labels import LabelClass, default_colour
-from thriftseg.models.card import Architecture, ModelCard, Normalisation, Origin, Scale
+from thriftseg.formats.card import Architecture, ModelCard, Normalisation, Origin, Scale
+from thriftseg.formats.labels import LabelClass, default_colour
 
 
 def card_for(network="unet", encoder="resnet18", names=("soil", "crop", "weed"), **scale):

@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 from torch.nn import functional as F
 
 from thriftseg.errors import ThriftsegError
-from thriftseg.models.card import Architecture
+from thriftseg.formats.card import Architecture
 from thriftseg.models.encoders import build_encoder
 from thriftseg.models.networks import build_network
+from thriftseg.models.networks.unet import UpsampleConcatConv
 from thriftseg.models.storage import SkipRandomInit
-from thriftseg.models.unet import UpsampleConcatConv
 
 
 def network_of(network, encoder):

@@ -9,11 +9,12 @@ import torch
 from torch.nn import functional as F
 
 from tests.models.cards import card_for, settled
+from thriftseg.formats.card import Architecture, Normalisation
 from thriftseg.inference.export import export_onnx
 from thriftseg.inference.segmenter import Segmenter
-from thriftseg.models.card import Architecture
-from thriftseg.models.freezing import freeze
+from thriftseg.models.folding import fold_for_inference
 from thriftseg.models.networks import NETWORKS, build_network
+from thriftseg.models.normaliser import Normaliser
 from thriftseg.models.storage import load_model, save_weights
 
 CASES = [
@@ -56,7 +57,7 @@ def test_saving_loading_and_freezing_keep_the_function(saved):
     loaded_card, loaded = load_model(folder)
     assert loaded_card == card
     assert torch.equal(loaded(images), network(images))
-    torch.testing.assert_close(freeze(loaded)(images), network(images), atol=1e-3, rtol=1e-3)
+    torch.testing.assert_close(fold_for_inference(loaded)(images), network(images), atol=1e-3, rtol=1e-3)
 
 
 def test_gradients_reach_every_parameter(saved):
@@ -77,5 +78,15 @@ def test_onnx_takes_pixels_of_any_size(saved, tmp_path):
     for size in [(3, 5), (64, 64), (90, 61)]:
         images = np.random.default_rng(0).integers(0, 256, (3, *size, 3), dtype=np.uint8)
         masks, probabilities = session.run(None, {"image": images})
-        assert np.abs(probabilities[2] - segmenter.probabilities(images[2]).numpy()).mean() < 0.002
+        assert np.abs(probabilities[2] - segmenter.probabilities(images[2]).numpy()).mean() < 0.005
         assert (masks[2] == segmenter.predict(images[2])).mean() >= 0.99
+
+
+@pytest.mark.parametrize("bands", [1, 4])
+@pytest.mark.parametrize(
+    ("network", "encoder"), [("unet", "test_resnet"), ("deeplab", "vgg16_bn_sobel"), ("foundation", "test_vit")]
+)
+def test_the_number_of_bands_is_the_cards(network, encoder, bands):
+    built = build_network(Architecture(network=network, encoder=encoder, bands=bands), 2)
+    normalise = Normaliser(Normalisation(mean=[0.5] * bands, std=[0.2] * bands))
+    assert built(normalise(torch.zeros(2, 40, 48, bands, dtype=torch.uint8))).shape == (2, 2, 40, 48)

@@ -7,8 +7,8 @@ from torch.nn import functional as F
 
 from thriftseg.errors import ThriftsegError
 from thriftseg.models.encoders import build_encoder
-from thriftseg.models.foundation import Foundation
-from thriftseg.models.foundation_upsampling import CELLS, GuidedUpsampler
+from thriftseg.models.networks.foundation import Foundation
+from thriftseg.models.networks.guided_upsampling import CELLS, GuidedUpsampler
 
 SMALL = "vit_small_patch14_dinov2"
 quick = settings(max_examples=12, deadline=None, derandomize=True)
@@ -17,7 +17,7 @@ quick = settings(max_examples=12, deadline=None, derandomize=True)
 @pytest.fixture(scope="module")
 def network():
     torch.manual_seed(0)
-    network = Foundation(SMALL, 3)
+    network = Foundation(SMALL, 3, 3)
     network.encoder.body.blocks = network.encoder.body.blocks[:1]
     torch.nn.init.normal_(network.decoder.upsampler.layout.weight, std=0.1)
     return network.eval()
@@ -49,7 +49,7 @@ def test_a_window_decodes_like_the_whole_away_from_its_border(network):
 
 @pytest.mark.parametrize("name", [SMALL, "vit_small_patch14_reg4_dinov2"])
 def test_the_encoder_takes_pretrained_tensors_and_gives_timms_features(name):
-    encoder = Foundation(name, 2).encoder.eval()
+    encoder = Foundation(name, 3, 2).encoder.eval()
     encoder.load_state_dict(build_encoder(name).state_dict())
     images = torch.randn(1, 3, 28, 42)
     (expected,) = encoder.body.forward_intermediates(images, 1, norm=True, intermediates_only=True)
@@ -58,8 +58,8 @@ def test_the_encoder_takes_pretrained_tensors_and_gives_timms_features(name):
 
 @pytest.mark.parametrize("name", ["resnet34", f"hf-hub:timm/{SMALL}.lvd142m", ""])
 def test_other_encoders_are_refused_with_the_choices(name):
-    with pytest.raises(ThriftsegError, match=r"not a DINOv2 encoder.*vit_base_patch14_dinov2"):
-        Foundation(name, 2)
+    with pytest.raises(ThriftsegError, match="no plain vision transformer"):
+        Foundation(name, 3, 2)
 
 
 def test_fine_tuning_in_mixed_precision_reaches_every_parameter(network):

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from thriftseg.hardware import autocast_dtype, describe
+from thriftseg.runtime.hardware import autocast_dtype, describe
 
 
 @pytest.mark.parametrize(("capability", "dtype"), [((6, 1), None), ((7, 0), torch.float16), ((9, 0), torch.bfloat16)])

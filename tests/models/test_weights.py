@@ -11,15 +11,15 @@ from torch import nn
 
 from tests.models.cards import card_for
 from thriftseg.errors import ThriftsegError
-from thriftseg.files import file_hash
+from thriftseg.formats.card import CARD_FILE, WEIGHTS_FILE, Origin, PretrainedCard
 from thriftseg.models import pretrained
-from thriftseg.models.card import CARD_FILE, WEIGHTS_FILE, Origin, PretrainedCard
 from thriftseg.models.encoders import build_encoder
 from thriftseg.models.networks import build_network
 from thriftseg.models.pretrained import fetch_pretrained
 from thriftseg.models.published import encoder_of, imagenet_weights
 from thriftseg.models.storage import load_model, save_weights
 from thriftseg.models.transfer import transfer
+from thriftseg.runtime.files import file_hash
 
 
 def network_of(network="unet", encoder="resnet18", outputs=3):
@@ -86,6 +86,49 @@ def test_a_local_file_carries_its_own_normalisation(tmp_path, weights):
     assert all(map(torch.equal, network.encoder.parameters(), published.parameters()))
 
 
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda own, other: {"state_dict": prefixed("backbone.", own) | {"head.weight": torch.ones(2)}},
+        lambda own, other: {"model": prefixed("encoder.", own), "arguments": argparse.Namespace(rate=1)},
+        lambda own, other: {"state_dict": prefixed("module.encoder_k.", other) | prefixed("module.encoder_q.", own)},
+        lambda own, other: {"state_dict_ema": other, "state_dict": own},
+    ],
+)
+def test_the_trained_encoder_is_found_under_any_prefix(tmp_path, wrap):
+    own, other = (timm.create_model("test_resnet").state_dict() for _ in range(2))
+    torch.save(wrap(own, other), tmp_path / "mine.pth")
+    fetch_pretrained("test_resnet", tmp_path / "mine.pth", tmp_path, tmp_path / "out", "arm")
+    network = network_of("unet", "test_resnet")
+    transfer(tmp_path / "out", network)
+    assert all(tensor.equal(own[name]) for name, tensor in network.encoder.body.state_dict().items())
+
+
+def prefixed(prefix, tensors):
+    return {prefix + name: tensor for name, tensor in tensors.items()}
+
+
+def test_a_mismatch_shows_the_keys_that_were_found_and_two_encoders_are_refused(tmp_path):
+    own = timm.create_model("test_resnet").state_dict()
+    for content, message in (
+        ({"net": {"stem.kernel": torch.ones(2)}}, r"missing.*It holds: net\.stem\.kernel"),
+        ({"student": own, "teacher": own}, r"both `student\.` and `teacher\.`"),
+    ):
+        torch.save(content, tmp_path / "mine.pth")
+        with pytest.raises(ThriftsegError, match=message):
+            fetch_pretrained("test_resnet", tmp_path / "mine.pth", tmp_path, tmp_path / "out", "arm")
+
+
+@pytest.mark.parametrize("name", ["test_vit", "test_vit3", "deit_tiny_distilled_patch16_224", "eva02_tiny_patch14_224"])
+def test_any_plain_transformers_weights_fit_the_foundation_network(tmp_path, name):
+    torch.save(timm.create_model(name).state_dict(), tmp_path / "mine.pth")
+    fetch_pretrained(name, tmp_path / "mine.pth", tmp_path, tmp_path / "out", "arm")
+    network = network_of("foundation", name)
+    assert transfer(tmp_path / "out", network)
+    network(torch.rand(2, 3, 50, 70)).sum().backward()
+    assert [name for name, weight in network.named_parameters() if weight.grad is None] == []  # DDP needs that
+
+
 def test_the_card_names_the_users_file_rather_than_the_published_weights(tmp_path):
     torch.save(timm.create_model("resnet18").state_dict(), tmp_path / "mine.pth")
     fetch_pretrained("resnet18.a1_in1k", tmp_path / "mine.pth", tmp_path, tmp_path / "out", "imagenet")
@@ -111,7 +154,7 @@ def test_weights_that_cannot_be_fetched_say_how_to_supply_them(tmp_path, monkeyp
         (lambda tensors: tensors.pop("layer4.1.bn2.running_var"), r"1 missing.*layer4\.1\.bn2\.running_var"),
         (lambda tensors: tensors.update({"bn1.bias": torch.ones(3)}), "another shape"),
         (lambda tensors: tensors.update({"layer1.2.conv1.weight": torch.ones(3)}), "deeper"),
-        (lambda tensors: tensors.update(arguments=argparse.Namespace()), "more than tensors"),
+        (lambda tensors: tensors.update(arguments=argparse.ArgumentTypeError()), "more than tensors"),
     ],
 )
 def test_a_file_that_does_not_fit_is_refused(tmp_path, change, message):

@@ -9,6 +9,7 @@ from PIL import Image
 
 from tests.projects import Project, mlflow_runs
 
+REPORTING = {"score", "aggregate"}
 FINETUNINGS = {"finetune@none-0", "finetune@cc-0", "finetune@has-0"}
 
 
@@ -24,8 +25,8 @@ def runs(project):
 
 
 def test_every_stage_runs_and_is_tracked(project):
-    before = {"download", "split", "normalize", "weights@none", "pretrain@cc", "pretrain@has"}
-    assert project.first_run == before | FINETUNINGS | {"aggregate"}
+    before = {"download", "split", "normalize", "weights@none", "weights@start", "pretrain@cc", "pretrain@has"}
+    assert project.first_run == before | FINETUNINGS | REPORTING
     client, tracked = runs(project)
     by_name = {run.info.run_name: run for run in tracked}
     assert sorted(run.info.run_name for run in tracked) == sorted(project.first_run | {"plan"})
@@ -71,15 +72,15 @@ def test_run_mends_what_a_kill_left_of_dvcs_files_and_trains_nothing(project, ke
     lock = (project.root / "dvc.lock").read_text()
     (project.root / "dvc.lock").write_text(lock[: lock.index("md5", int(kept * len(lock))) + 2])
     project.run("dvc", "repro", succeeds=False)
-    assert not re.search(r"^Stage .*@", project.run("thriftseg", "run"), re.MULTILINE)
+    assert not re.search(r"^Stage \d.*@", project.run("thriftseg", "run"), re.MULTILINE)
     assert list(project.summary()["arms"]) == ["none", "cc", "has"]
 
 
 def test_narrowing_and_widening_the_arms_trains_nothing(project):
     project.commit()
-    assert project.worked("exp", "run", "-S", "pretrain.corruption=cc") == {"aggregate"}
+    assert project.worked("exp", "run", "-S", "pretrain.corruption=cc") == REPORTING
     assert list(project.summary()["arms"]) == ["none", "cc"]
-    assert project.worked("exp", "run", "-S", "pretrain.corruption=all") <= {"aggregate"}
+    assert project.worked("exp", "run", "-S", "pretrain.corruption=all") <= REPORTING
     assert list(project.summary()["arms"]) == ["none", "cc", "has"]
 
 
@@ -102,13 +103,13 @@ def test_correcting_a_mask_reruns_no_pretraining_and_moves_no_image(project):
         corrected = Image.fromarray(np.ascontiguousarray(np.array(mask)[::-1]))
         corrected.putpalette(mask.getpalette())
     corrected.save(file)
-    assert project.worked("repro") == {"download", "split", "finetune@cc-0", "aggregate"}
+    assert project.worked("repro") == {"download", "split", "finetune@cc-0", *REPORTING}
     assert (project.root / "splits.csv").read_bytes() == splits
 
 
 def test_another_seed_trains_only_its_own_models(project):
     project.set("finetune.seeds=[0, 1]")
-    assert project.worked("repro") == {"finetune@cc-1", "aggregate"}
+    assert project.worked("repro") == {"finetune@cc-1", *REPORTING}
     assert len(project.summary()["arms"]["cc"]["runs"]) == 2
 
 
@@ -128,6 +129,8 @@ def test_a_temporary_experiment_and_four_queued_at_once_land_in_one_new_store(pr
         own = [run.info for run in tracked if run.data.tags.get("dvc.experiment") == experiment]
         assert [(info.run_name, info.status) for info in own if "@" in info.run_name] == [("finetune@cc-0", "FINISHED")]
         assert experiment in shown
+    header = project.run("thriftseg", "experiments", "--md").splitlines()[0]
+    assert [cell.strip()[:3] for cell in header.strip("|").split("|")] == ["Exp", "cc@", "fin"]
 
 
 def test_push_and_pull_lose_no_training_not_even_a_deselected_arms(project, tmp_path):
@@ -143,5 +146,5 @@ def test_push_and_pull_lose_no_training_not_even_a_deselected_arms(project, tmp_
     clone.run("dvc", "pull", "--run-cache")
     clone.set("skip=[none, imagenet, barlow, orig]")
     assert clone.worked("repro", "split") == {"split"}
-    assert clone.worked("repro", "--pull") <= {"aggregate"}
+    assert clone.worked("repro", "--pull") <= REPORTING
     assert list(clone.summary()["arms"]) == ["cc", "has"]

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from tests.methods.conftest import tiny
 from tests.projects import mlflow_runs
-from tests.tasks.conftest import tiny
 from thriftseg.errors import ThriftsegError
 from thriftseg.pipeline.in_process import own_root, run_study
 

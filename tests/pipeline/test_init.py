@@ -1,20 +1,26 @@
 import json
+import os
 import subprocess
 import sys
 import zipfile
 
 import numpy as np
 import pytest
+import timm
+import torch
 import yaml
+from dvc.repo import Repo
 from PIL import Image
 from typer.testing import CliRunner
 
 from tests.projects import user_environment
 from thriftseg.cli import app
 from thriftseg.errors import ThriftsegError
-from thriftseg.plan.params import STUDIES, read_params
+from thriftseg.pipeline.in_process import own_root
 from thriftseg.project.create import create_project
-from thriftseg.template import study_folder, template_root
+from thriftseg.studies.dvc_file import require_current
+from thriftseg.studies.params import STUDIES, read_params
+from thriftseg.studies.template import template_root
 
 TINY_UNET = [
     "finetune.seeds=[0]",
@@ -22,6 +28,10 @@ TINY_UNET = [
     "finetune.dinov2.runs=none",
     *(f"finetune.unet.{setting}" for setting in ("encoder=resnet18", "steps=2", "size=32", "short_side=32")),
 ]
+OWN_ARMS = """arms:
+  mine: {encoder: test_resnet, weights: mine.pth}
+  convnext: {encoder: test_convnext, weights: convnext.pth}
+  vit: {encoder: test_vit, weights: vit.pth, steps: 2, size: 32, short_side: 48}"""
 
 
 def field_photos(folder, count=12, side=48):
@@ -47,11 +57,14 @@ def test_init_copies_a_study_and_states_disk_and_time(tmp_path, photos, study, c
     create_project(tmp_path / "study", photos, study, [])
     settings = read_params(tmp_path / "study/params.yaml")
     assert (settings.study, settings.data.source, settings.data.scale) == (study, str(photos), None)
-    assert "# The " in (tmp_path / "study/params.yaml").read_text()
-    ours, shipped = (
-        yaml.safe_load((root / "dvc.yaml").read_bytes()) for root in (tmp_path / "study", study_folder(study))
-    )
-    assert ours == shipped | {"vars": [{"scripts": "stages"}]}
+    typed = yaml.safe_load((tmp_path / "study/params.yaml").read_bytes())
+    assert "null" not in yaml.safe_dump(typed | {"weights": ""})
+    with own_root(tmp_path / "study"):
+        require_current(settings)
+        with Repo() as repo:
+            declared = {stage.addressing for stage in repo.index.stages} - {"plan", "smoke"}
+        selected = {name for name, plan in settings.stages().items() if plan.kind != "skip"}
+    assert selected < declared if study == "few-labels" else selected == declared
     assert " of disk and " in capsys.readouterr().err
 
 
@@ -73,6 +86,27 @@ def test_init_overwrites_nothing_and_refuses_bad_data(tmp_path, photos):
     assert (tmp_path / "params.yaml").read_text() == "mine"
 
 
+def test_init_commits_nothing_without_an_identity_or_to_a_repository_with_a_history(
+    tmp_path, photos, monkeypatch, capsys
+):
+    def commits(folder):
+        return subprocess.run(["git", "log", "--oneline"], cwd=folder, capture_output=True, text=True).stdout.count(
+            "\n"
+        )
+
+    for name in [name for name in os.environ if name.startswith("GIT_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    create_project(tmp_path / "first", photos, "few-labels", TINY_UNET)
+    assert commits(tmp_path / "first") == 0 and "git made no commit" in capsys.readouterr().err
+    for name, value in user_environment().items():
+        monkeypatch.setenv(name, value)
+    create_project(tmp_path / "second", photos, "few-labels", TINY_UNET)
+    create_project(tmp_path / "second/inner", photos, "few-labels", TINY_UNET)
+    assert commits(tmp_path / "second") == 1
+
+
 def test_check_takes_settings(photos):
     result = CliRunner().invoke(app, ["check", str(photos), "--json", "-S", "data.exclude=plot 1*"])
     assert (result.exit_code, json.loads(result.stdout)["labelled"]) == (0, 9)
@@ -90,7 +124,19 @@ def test_from_the_wheel_to_a_model_to_masks(tmp_path, photos):
         wheel.extractall(tmp_path / "installed")
     assert run("python", "-c", "import thriftseg; print(thriftseg.__file__)").startswith(str(tmp_path))
     run("thriftseg", "init", "study", "--data", photos, *(f"--set={setting}" for setting in TINY_UNET))
-    run("dvc", "repro", cwd=tmp_path / "study")
+    study = tmp_path / "study"
+    assert run("git", "status", "--short", cwd=study) == ""
+    for name, encoder in (("mine", "test_resnet"), ("convnext", "test_convnext"), ("vit", "test_vit")):
+        tensors = {f"module.encoder_q.{key}": value for key, value in timm.create_model(encoder).state_dict().items()}
+        torch.save({"state_dict": tensors}, study / f"{name}.pth")
+    (study / "params.yaml").write_text((study / "params.yaml").read_text().replace("arms: {}", OWN_ARMS))
+    run("dvc", "exp", "run", cwd=study)
+    assert list(json.loads((study / "results/summary.json").read_bytes())["arms"]) == [
+        "unet",
+        "mine",
+        "convnext",
+        "vit",
+    ]
     assert (tmp_path / "study/splits.csv").read_text().count("plot") == 12
     run("thriftseg", "predict", "study/results/best", photos / "plot 0.jpg", "--out", "masks")
     with Image.open(tmp_path / "masks/plot 0.png") as mask:

@@ -7,15 +7,15 @@ import pytest
 import torch
 
 from tests.voc_archives import Ids, build_archives, serve, trust
-from thriftseg import workspace
-from thriftseg.data.catalog import SPLITS
-from thriftseg.data.packs import Pack
+from thriftseg.data.index import LABELLED_INDEX, LabelledIndex
+from thriftseg.formats.splits import SPLITS
 from thriftseg.models.encoders import build_encoder
 from thriftseg.models.published import encoder_of
 from thriftseg.pipeline.in_process import own_root, run_study
-from thriftseg.plan.params import settings_from
-from thriftseg.plan.scribbles_study import PUBLISHED
-from thriftseg.plan.typed import overlay
+from thriftseg.runtime import workspace
+from thriftseg.settings.parsing import overlay
+from thriftseg.studies.params import settings_from
+from thriftseg.studies.scribbles import ARMS
 
 BRIEF = {"epochs": 1, "batch_size": 4, "size": 32}
 
@@ -40,7 +40,7 @@ def rehearse(tmp_path, monkeypatch):
 
 
 def split_sizes():
-    return [len(Pack(workspace.PACKS / "masks" / split)) for split in SPLITS]
+    return [len(LabelledIndex.read(LABELLED_INDEX).numbers(split)) for split in SPLITS]
 
 
 def arms():
@@ -64,7 +64,9 @@ def test_the_official_lists_give_the_splits_without_the_test_images(rehearse, re
 
 
 def test_the_scribbles_study(rehearse):
-    encoders = {arm: encoder_of(PUBLISHED[arm]) for arm in ("rotnet", "deepercluster", "vgg16", "resnet50", "swsl")}
+    encoders = {
+        arm: encoder_of(ARMS[arm]["encoder"]) for arm in ("rotnet", "deepercluster", "vgg16", "resnet50", "swsl")
+    }
     typed = {"study": "scribbles", "data": {"train_images": 8}, "finetune": {"vgg": {"batch_size": 4}}}
     assert {"benchmark.tgz", "pascal_2012_scribble.zip"} < rehearse(Ids.small(), encoders, typed)
     assert split_sizes() == [8, 2, 7]

@@ -15,11 +15,11 @@ from tests.projects import Project, free_port, mlflow_runs, user_environment, wa
 
 ONE_ARM = "skip=[none, imagenet, barlow, orig, has]", "pretrain.reconstruction.epochs=4", "finetune.epochs=20"
 SAVING_OFTEN = {"THRIFTSEG_CHECKPOINT_SECONDS": "0"}
-STAGES = ["download", "split", "normalize", "pretrain@cc", "finetune@cc-0", "aggregate"]
+STAGES = ["download", "split", "normalize", "weights@start", "pretrain@cc", "finetune@cc-0", "score", "aggregate"]
 RESULTS = [
     "data/generated/pretrained/cc/weights.safetensors",
     "data/generated/runs/cc-0/model/weights.safetensors",
-    "data/generated/runs/cc-0/scores/plain.json",
+    "data/generated/scored/runs/cc-0/scores/plain.json",
     "data/generated/runs/cc-0/history.json",
     "results/table.csv",
 ]
@@ -75,9 +75,9 @@ def test_twenty_kills_change_no_result_and_no_tracked_point(undisturbed, tmp_pat
     project = new_project(tmp_path, f"data.source={undisturbed.images}")
     chance = random.Random(0)
     moments = [("download", 0.05)] * 2 + [("split", 0.3)] * 3 + [("normalize", 0.05)]
-    for training in STAGES[3:5]:
+    for training in STAGES[4:6]:
         moments += [(training, 2), *[(training, "latest.pt"), (training, "latest.pt.partial")] * 2]
-    moments += [("finetune@cc-0", "scores"), *[("aggregate", 1.5)] * 3]
+    moments += [("score", 2), ("score", "scores"), *[("aggregate", 1.5)] * 2]
     resumed = 0
     for target, moment in moments:
         with start(project, "thriftseg", "run") as dvc:

@@ -15,15 +15,16 @@ from PIL import Image
 
 from tests.data.drawn_data import surveyed
 from thriftseg.data.splitting.splits import assign_splits
+from thriftseg.formats.card import Architecture, PretrainedCard
+from thriftseg.formats.labels import LabelClass
+from thriftseg.formats.scores import Score
 from thriftseg.inference.segmenter import Segmenter
-from thriftseg.labels import LabelClass
-from thriftseg.models.card import Architecture, PretrainedCard
 from thriftseg.models.networks import build_network
 from thriftseg.models.storage import load_model, read_tensors
 from thriftseg.models.transfer import transfer
-from thriftseg.plan.data_settings import DataSettings
 from thriftseg.report.results import StudyResults, write_results
-from thriftseg.scores import Score
+from thriftseg.report.study import RunFolders
+from thriftseg.settings.data import DataSettings
 
 RELEASED = Path(__file__).parent / "0.1.0"
 
@@ -85,7 +86,8 @@ def test_scores_open_and_give_the_figures_of_their_summary(tmp_path):
         shutil.copytree(RELEASED / "models/unet", run / "model")
     stored = json.loads((RELEASED / "summary.json").read_bytes())
     classes = [LabelClass(name=name, colour=(0, 0, 0)) for name in stored["classes"]]
-    study = StudyResults(stored["title"], runs, {}, "unet", stored["deselected"], stored["notes"], classes, {}, None)
+    both = [RunFolders(run, run) for run in runs]
+    study = StudyResults(stored["title"], both, {}, "unet", stored["deselected"], stored["notes"], classes, {}, None)
     (tmp_path / "results").mkdir()
     write_results(study, tmp_path / "results")
     # The choice is made anew: this summary's winner had half of the labels.

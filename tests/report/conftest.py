@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from thriftseg.labels import LabelClass, default_colour
+from thriftseg.formats.labels import LabelClass, default_colour
+from thriftseg.formats.scores import Cost, History, Score, SplitCounts, measure_key, pixel_counts
 from thriftseg.report.results import StudyResults
-from thriftseg.scores import Cost, History, Score, SplitCounts, measure_key, pixel_counts
+from thriftseg.report.study import RunFolders
 
 
 class StudyMaker:
@@ -63,7 +64,7 @@ class StudyMaker:
     def study(self, **changes):
         fields = {
             "title": "A study",
-            "runs": self.runs,
+            "runs": [RunFolders(folder, folder) for folder in self.runs],
             "pretrainings": {},
             "baseline": "none",
             "deselected": [],

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from thriftseg.formats.scores import mean_iou
 from thriftseg.report.intervals import Measurement, mean_over_seeds, measure, paired_difference
-from thriftseg.scores import mean_iou
 
 
 def simulated_counts(rng, images, seeds, seed_spread, image_spread, objects=3):

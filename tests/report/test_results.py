@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 from thriftseg.errors import ThriftsegError
+from thriftseg.formats.scores import Score
 from thriftseg.report.results import FILES, write_results
-from thriftseg.scores import Score
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -13,19 +13,19 @@ from hypothesis import strategies as st
 from mlflow.utils.validation import _validate_metric_name
 
 from tests.projects import BIN, free_port, mlflow_runs, user_environment, wait_for
-from thriftseg.plan.stages import Context
-from thriftseg.tracking.delivery import metric_key
-from thriftseg.tracking.journal import recording
+from thriftseg.tracking.event_log import recording
+from thriftseg.tracking.mlflow_writer import metric_key
+from thriftseg.tracking.run_tags import Context
 
 CONTEXT = Context(study="s", profile="p", experiment="e", source="demo", stages={})
 STAGE = """
 import os, sys
-from thriftseg.plan.stages import Context
-from thriftseg.tracking.journal import recording
+from thriftseg.tracking.run_tags import Context
+from thriftseg.tracking.event_log import recording
 CONTEXT = Context(study="s", profile="p", experiment="e", source="demo", stages={})
-with recording(sys.argv[1], CONTEXT, "stage", {"rate": "1"}) as journal:
+with recording(sys.argv[1], CONTEXT, "stage", {"rate": "1"}) as log:
     for step in range(3):
-        journal.metrics({"loss": step}, step)
+        log.metrics({"loss": step}, step)
     os.kill(os.getpid(), 9) if sys.argv[2:] else None
 """
 
@@ -62,12 +62,12 @@ def server(folder, port):
 
 def test_a_killed_stage_ends_its_run_and_resumes_it_without_doubled_points(tmp_path):
     uri = f"sqlite:///{tmp_path / 'mlflow.db'}"
-    # The courier inherits the pipe, so this returns when it has gone too.
+    # The uploader inherits the pipe, so this returns when it has gone too.
     assert subprocess.run([sys.executable, "-c", STAGE, "key", "kill"], stderr=subprocess.PIPE).returncode == -9
     assert points(uri) == [("KILLED", [0, 1, 2])]
-    with recording("key", CONTEXT, "stage", {"rate": "1"}) as journal:
+    with recording("key", CONTEXT, "stage", {"rate": "1"}) as log:
         for step in range(1, 5):
-            journal.metrics({"loss": step}, step)
+            log.metrics({"loss": step}, step)
     assert points(uri) == [("FINISHED", [0, 1, 2, 3, 4])]
     subprocess.run([BIN / "thriftseg", "sync"], check=True)
     assert not list(tmp_path.rglob("events.jsonl"))
@@ -84,11 +84,11 @@ def test_metrics_outlast_a_servers_absence_and_its_password_is_never_shown(tmp_p
     uri = f"http://127.0.0.1:{port}"
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:hunter2@127.0.0.1:{port}")
     shown = []
-    with recording("key", CONTEXT, "stage", {}) as journal:
+    with recording("key", CONTEXT, "stage", {}) as log:
         with server(tmp_path / "server", port):
-            journal.metrics({"loss": 0}, 0)
+            log.metrics({"loss": 0}, 0)
             wait_for(lambda: points(uri) == [("RUNNING", [0])], 0.3)
-        journal.metrics({"loss": 1}, 1)
+        log.metrics({"loss": 1}, 1)
         wait_for(lambda: shown.append(capfd.readouterr().err) or "can't be written to" in "".join(shown))
     with server(tmp_path / "server", port):
         subprocess.run([BIN / "thriftseg", "sync"], check=True)
@@ -132,8 +132,8 @@ def test_a_silent_server_is_asked_once_however_many_runs_wait(tmp_path, monkeypa
 def test_artifacts_follow_a_study_that_is_moved(tmp_path, monkeypatch):
     def log(root, key):
         monkeypatch.setenv("DVC_ROOT", str(root))
-        with recording(key, CONTEXT, key, {}) as journal:
-            journal.artifact(Path(__file__), f"{key}.py")
+        with recording(key, CONTEXT, key, {}) as log:
+            log.artifact(Path(__file__), f"{key}.py")
 
     log(tmp_path / "old", "before")
     log((tmp_path / "old").rename(tmp_path / "new"), "after")

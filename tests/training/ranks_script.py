@@ -10,7 +10,7 @@ import torch
 from tests.toy_task import ToyTask, schedule
 from thriftseg.losses.barlow import barlow_terms
 from thriftseg.losses.segmentation import segmentation_losses
-from thriftseg.tracking.journal import Journal
+from thriftseg.tracking.event_log import EventLog
 from thriftseg.training.loop import Trainer
 from thriftseg.training.ranks import joined_ranks
 
@@ -33,7 +33,7 @@ def compute(ranks):
     }
     for name, val in (("uneven", 11), ("fewer samples than ranks", 1)):
         task = ToyTask(val=val, fragile=False)
-        curves = Trainer(task, schedule(), 0, ranks).fit("toy", Journal(), None).curves
+        curves = Trainer(task, schedule(), 0, ranks).fit("toy", EventLog(), None).curves
         results[name] = [value for key in ("val/loss", "val/number", "train/loss") for _, value in curves[key]]
     return results
 

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 from tests.toy_task import Numbers, ToyTask, schedule
 from thriftseg.errors import ThriftsegError
-from thriftseg.tracking.journal import Journal
+from thriftseg.tracking.event_log import EventLog
 from thriftseg.training.batches import training_keys, validation_keys
 from thriftseg.training.checkpoints import UNFINISHED_KEPT, Checkpoints, resumable
 from thriftseg.training.loop import Trainer
-from thriftseg.training.optimisers import Lars, rate_factor
+from thriftseg.training.optimisers import build_optimiser, rate_factor
 from thriftseg.training.ranks import Ranks
 
 CPU = torch.device("cpu")
@@ -21,7 +21,7 @@ CPU = torch.device("cpu")
 
 def fit(task=None, checkpoints=None, seed=0, **changes):
     task = task or ToyTask()
-    history = Trainer(task, schedule(**changes), seed, Ranks(CPU)).fit("toy", Journal(), checkpoints)
+    history = Trainer(task, schedule(**changes), seed, Ranks(CPU)).fit("toy", EventLog(), checkpoints)
     return history, {name: tensor.tolist() for name, tensor in task.state_dict().items()}
 
 
@@ -44,9 +44,9 @@ def checkpoints(tmp_path, monkeypatch):
 def test_training_learns_and_ends_with_the_best_checkpoint():
     task = ToyTask()
     merits = iter([1, 3, 2])
-    task.merit = lambda metrics, known={}: known.get(metrics["loss"]) or known.setdefault(metrics["loss"], next(merits))
+    task.score = lambda metrics, known={}: known.get(metrics["loss"]) or known.setdefault(metrics["loss"], next(merits))
     trainer = Trainer(task, schedule(), 0, Ranks(CPU))
-    history = trainer.fit("toy", Journal(), None)
+    history = trainer.fit("toy", EventLog(), None)
     losses = dict(history.curves["val/loss"])
     assert (list(losses), history.best_step) == ([8, 16, 24], 16)
     assert losses[24] < losses[8]
@@ -153,14 +153,16 @@ def test_rates_warm_up_and_decay_as_published():
 
 
 def test_lars_follows_its_formula():
+    published = {"learning_rate": 0.1, "batch_size": 512, "weight_decay": 0.1}
     torch.manual_seed(0)
     matrix, vector = parameters = [torch.nn.Parameter(torch.randn(shape)) for shape in ((3, 4), (3,))]
-    optimiser = Lars([{"params": parameters}], lr=0.2, weight_decay=0.1)
+    optimiser = build_optimiser([{"params": iter(parameters)}], schedule(optimiser="lars", **published))
     expected, velocities = [parameter.detach().clone() for parameter in parameters], [0, 0]
     for _ in range(3):
         matrix.grad, vector.grad = torch.randn(3, 4), torch.randn(3)
         decayed = matrix.grad + 0.1 * expected[0]
-        updates = [0.001 * expected[0].norm() / decayed.norm() * decayed, vector.grad.clone()]
+        trust = 0.001 * expected[0].norm() / (matrix.grad.norm() + 0.1 * expected[0].norm())
+        updates = [trust * decayed, vector.grad.clone()]
         velocities = [0.9 * velocity + update for velocity, update in zip(velocities, updates, strict=True)]
         expected = [expected[0] - 0.2 * velocities[0], expected[1] - 0.0048 * velocities[1]]
         optimiser.step()

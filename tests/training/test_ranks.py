@@ -9,7 +9,7 @@ import torch
 
 from tests.models.cards import settled
 from tests.training import ranks_script
-from thriftseg.models.card import Architecture
+from thriftseg.formats.card import Architecture
 from thriftseg.models.networks import build_network
 from thriftseg.training.ranks import Ranks
 

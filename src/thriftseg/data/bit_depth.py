@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thriftseg.data.catalog import Pixels
-from thriftseg.models.card import ValueRanges
+from thriftseg.formats.card import ValueRanges
 
 Kind = Literal["integer", "floating"]
 OUTLIER_SHARE = 1e-4

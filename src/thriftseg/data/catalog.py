@@ -3,15 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from thriftseg.labels import LabelClass
+from thriftseg.formats.labels import LabelClass
+from thriftseg.formats.splits import Split
 
-Split = Literal["train", "val", "test"]
-SPLITS: tuple[Split, ...] = get_args(Split)
 Pixels = NDArray[np.uint8]
 MaskReader = Callable[[], Pixels]
 """Returns (H, W) class numbers and VOID, aligned with `read_image`; raises ThriftsegError for a bad file."""

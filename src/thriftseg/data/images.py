@@ -14,7 +14,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from thriftseg.data.bit_depth import to_eight_bits
 from thriftseg.data.catalog import Pixels
 from thriftseg.errors import ThriftsegError
-from thriftseg.models.card import ValueRanges
+from thriftseg.formats.card import ValueRanges
 
 MAX_PIXELS = 250_000_000
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif"})

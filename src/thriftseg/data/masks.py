@@ -11,7 +11,7 @@ from PIL import Image
 from thriftseg.data.catalog import Pixels
 from thriftseg.data.images import open_image, pending_orientation, turn_upright
 from thriftseg.errors import ThriftsegError
-from thriftseg.labels import VOID, Colour
+from thriftseg.formats.labels import VOID, Colour
 
 
 def read_index_mask(path: Path) -> Pixels:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from thriftseg.data.catalog import Pixels
-from thriftseg.labels import LabelClass, palette
+from thriftseg.formats.labels import LabelClass, palette
 
 
 def overlay(image: Pixels, mask: Pixels, classes: Sequence[LabelClass]) -> Pixels:

@@ -10,11 +10,9 @@ from typing import Literal
 
 import numpy as np
 
-from thriftseg.data.catalog import Pixels, Split
-from thriftseg.files import replacing
-from thriftseg.labels import LabelClass
-from thriftseg.models.card import StudyImages, ValueRanges
-from thriftseg.records import Record
+from thriftseg.data.catalog import Pixels
+from thriftseg.formats.records import Record
+from thriftseg.runtime.files import replacing
 
 
 class PackIndex(Record):
@@ -25,24 +23,6 @@ class PackIndex(Record):
     compressed: bool
     digest: str
     """Of the data file, so that the index stands for the whole pack."""
-
-
-class LabelSet(Record):
-    """Lies beside the packs of masks."""
-
-    classes: list[LabelClass]
-    train_pixels: list[list[int]]
-    """Of each class in each training image."""
-    images: StudyImages
-    value_ranges: ValueRanges
-    groups: dict[Split, list[int]]
-    sparse: dict[Split, bool]
-    """Whether a split has no full mask."""
-    test_set: str
-    """A hash of the test images and their masks, whatever their names and the study's settings."""
-
-
-LABEL_SET_FILE = "labels.json"
 
 
 def write_pack(stem: Path, names: list[str], arrays: Iterable[Pixels], *, compressed: bool = False) -> None:
@@ -77,7 +57,7 @@ class Pack:
 
     @cached_property
     def _bytes(self) -> Pixels:
-        return np.asarray(np.memmap(self._file, np.uint8, "r"))
+        return np.asarray(np.memmap(self._file, np.uint8, "r")) if self.index.ends[-1] else np.zeros(0, np.uint8)
 
     def __getstate__(self) -> dict[str, object]:
         # A spawned worker maps the file itself rather than being sent its content.

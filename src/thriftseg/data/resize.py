@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from thriftseg.data.catalog import Pixels
-from thriftseg.labels import VOID
+from thriftseg.formats.labels import VOID
 
 
 def resize_image(image: Pixels, height: int, width: int) -> Pixels:

@@ -1,19 +1,19 @@
-"""The mean and deviation of a pack's colours."""
+"""The mean and deviation of each band."""
 
 import cv2
 import numpy as np
 
-from thriftseg.data.packs import Pack
-from thriftseg.models.card import Normalisation
+from thriftseg.data.sampling.samples import Samples
+from thriftseg.formats.card import Normalisation
 
 MIN_DEVIATION = 1 / 255  # a constant channel must not be divided by zero
 
 
-def colour_statistics(images: Pack) -> Normalisation:
+def colour_statistics(images: Samples) -> Normalisation:
     """Over all pixels, in doubles: squaring 8-bit values would wrap."""
-    pixels, sums, squares = 0, np.zeros(3), np.zeros(3)
+    pixels, (sums, squares) = 0, np.zeros((2, images[0, 0]["image"].shape[2]))
     for number in range(len(images)):
-        image = images[number]
+        image = images[number, 0]["image"]
         mean, deviation = (np.ravel(moment) / 255 for moment in cv2.meanStdDev(image))
         area = image.shape[0] * image.shape[1]
         pixels += area

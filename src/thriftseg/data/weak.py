@@ -16,8 +16,8 @@ from thriftseg.data.images import image_size, list_files
 from thriftseg.data.masks import read_index_mask
 from thriftseg.data.sources.scribblesup import STROKE_WIDTH, draw_stroke, read_scribble_xml, scribble_folders
 from thriftseg.errors import ThriftsegError
-from thriftseg.labels import VOID, LabelClass
-from thriftseg.plan.data_settings import DataSettings
+from thriftseg.formats.labels import VOID, LabelClass
+from thriftseg.settings.data import DataSettings
 
 _SIZEABLE = 0.002
 """A region with less of the image is labelled only if it is its class's largest."""

@@ -8,20 +8,20 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from thriftseg.console import Progress, say
-from thriftseg.data.catalog import Pixels, Split
+from thriftseg.data.catalog import Pixels
 from thriftseg.data.checking.survey import Survey
 from thriftseg.data.images import read_image
 from thriftseg.data.sources.detect import read_catalog
-from thriftseg.data.sources.names import fold
 from thriftseg.errors import ThriftsegError
+from thriftseg.formats.labels import VOID, LabelClass
+from thriftseg.formats.scores import class_iou, mean_iou, measure_key, measure_name, pixel_counts
+from thriftseg.formats.splits import Split
 from thriftseg.inference.held_out import choose_images
-from thriftseg.inference.overlap import overlapped
 from thriftseg.inference.segmenter import Segmenter
-from thriftseg.labels import VOID, LabelClass
-from thriftseg.phrases import some_of
-from thriftseg.plan.data_settings import DataSettings
-from thriftseg.scores import class_iou, mean_iou, measure_key, measure_name, pixel_counts
+from thriftseg.runtime.console import Progress, say
+from thriftseg.runtime.phrases import fold, some_of
+from thriftseg.runtime.threads import overlapped
+from thriftseg.settings.data import DataSettings
 
 ROWS_AT_ONCE = 512
 

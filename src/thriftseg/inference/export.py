@@ -17,17 +17,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from thriftseg.console import byte_size, say
 from thriftseg.data.catalog import Pixels
 from thriftseg.errors import ThriftsegError
-from thriftseg.files import replacing
+from thriftseg.formats.card import CARD_FILE, WEIGHTS_FILE, ModelCard, Scale
 from thriftseg.inference.pixels import as_rgb, rescale
 from thriftseg.inference.segmenter import Segmenter
-from thriftseg.models.card import CARD_FILE, WEIGHTS_FILE, ModelCard, Scale
-from thriftseg.models.freezing import freeze
-from thriftseg.models.network import Network, nearest_multiple, resize
+from thriftseg.models.folding import fold_for_inference
+from thriftseg.models.networks.base import Network
 from thriftseg.models.normaliser import Normaliser
+from thriftseg.models.resizing import nearest_multiple, resize
 from thriftseg.models.storage import load_model
+from thriftseg.runtime.console import byte_size, say
+from thriftseg.runtime.files import replacing
 
 OPSET = 18
 """The first whose Resize antialiases."""
@@ -73,7 +74,7 @@ def export_onnx(model: Path, out: Path) -> None:
     card, network = load_model(model)
     with _quiet():
         try:
-            proto = _convert(card, freeze(network))
+            proto = _convert(card, fold_for_inference(network))
             session = _open(proto.SerializeToString())
             results = [_run(session, _test_image(card, size)) for size in CHECKED_SIZES]
         except Exception as error:  # the exporter's and onnxruntime's errors share no base class

@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 
-from thriftseg.data.catalog import SPLITS, Catalog, Split
+from thriftseg.data.catalog import Catalog
 from thriftseg.data.checking.survey import Survey, Surveyed, survey
 from thriftseg.data.splitting.groups import Kinship
 from thriftseg.errors import ThriftsegError
-from thriftseg.models.card import StudyImages
-from thriftseg.plan.data_settings import DataSettings
+from thriftseg.formats.card import StudyImages
+from thriftseg.formats.splits import SPLITS, Split
+from thriftseg.settings.data import DataSettings
 
 
 def choose_images(

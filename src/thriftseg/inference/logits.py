@@ -7,10 +7,10 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from thriftseg.models.network import resize
+from thriftseg.models.networks.base import COARSEST_STRIDE
+from thriftseg.models.resizing import resize
 
 OVERLAP = 128
-COARSEST_STRIDE = 8
 
 
 class Logits(Protocol):

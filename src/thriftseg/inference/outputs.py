@@ -12,10 +12,10 @@ from PIL import Image, PngImagePlugin
 from thriftseg.data.catalog import Pixels
 from thriftseg.data.images import IMAGE_SUFFIXES, list_files, open_image
 from thriftseg.data.overlay import overlay
-from thriftseg.data.sources.names import fold
 from thriftseg.errors import ThriftsegError
-from thriftseg.files import replacing
-from thriftseg.labels import LabelClass, palette
+from thriftseg.formats.labels import LabelClass, palette
+from thriftseg.runtime.files import replacing
+from thriftseg.runtime.phrases import fold
 
 MARK = "Predicted by thriftseg"
 """In each file's metadata. Only a file that has it is ever replaced."""

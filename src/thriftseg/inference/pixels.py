@@ -11,7 +11,7 @@ from thriftseg.data.bit_depth import FURTHEST_REACH, kind_of, span_of, to_eight_
 from thriftseg.data.catalog import Pixels
 from thriftseg.data.images import upright_values
 from thriftseg.errors import ThriftsegError
-from thriftseg.models.card import ValueRanges
+from thriftseg.formats.card import ValueRanges
 
 
 def as_rgb(image: ArrayLike, ranges: ValueRanges) -> Tensor:

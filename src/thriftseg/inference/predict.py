@@ -5,23 +5,26 @@ import io
 import math
 import time
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from thriftseg.console import Progress, duration, say
+import torch
+
 from thriftseg.data.catalog import Pixels
 from thriftseg.data.images import IMAGE_SUFFIXES, image_size, read_values
 from thriftseg.errors import ThriftsegError
-from thriftseg.files import replacing
-from thriftseg.hardware import is_out_of_memory
+from thriftseg.formats.labels import LabelClass
+from thriftseg.formats.spreadsheet import as_text
 from thriftseg.inference import outputs
-from thriftseg.inference.overlap import side_by_side
 from thriftseg.inference.pixels import as_trained
 from thriftseg.inference.segmenter import Segmentation, Segmenter
-from thriftseg.labels import LabelClass
-from thriftseg.spreadsheet import as_text
+from thriftseg.runtime.console import Progress, duration, say
+from thriftseg.runtime.files import replacing
+from thriftseg.runtime.hardware import is_out_of_memory
+from thriftseg.runtime.threads import MOST_PIXELS, MOST_THREADS, Result, Work, overlapped
 
 MOST_RENAMED_LISTED = 10
 BATCH_FILE_PIXELS = 4_000_000
@@ -74,7 +77,7 @@ def predict_files(
     tasks = [(pixels, partial(segment, batch)) for pixels, batch in batches]
     try:
         with Progress("Predicting", len(images)) as progress:
-            for row in chain(refusals, chain.from_iterable(side_by_side(tasks, segmenter.device))):
+            for row in chain(refusals, chain.from_iterable(_side_by_side(tasks, segmenter.device))):
                 if isinstance(row, ThriftsegError):
                     say(str(row))
                 else:
@@ -87,6 +90,18 @@ def predict_files(
     done = f"Wrote {len(rows)} mask{'s' * (len(rows) != 1)} to {out} in {duration(time.monotonic() - started)}."
     say(f"{done} {failed} of {len(images)} files failed." if failed else done)
     return int(failed > 0)
+
+
+def _side_by_side(tasks: Sequence[Work[Result]], device: torch.device) -> Iterator[Result]:
+    """For tasks that run a network. A CPU does more with a task on each core than with all cores on each task."""
+    cores = torch.get_num_threads()
+    fitting = math.ceil(MOST_PIXELS / max((pixels for pixels, _ in tasks), default=1))
+    threads = max(1, min(MOST_THREADS, len(tasks), fitting, cores if device.type == "cpu" else MOST_THREADS))
+    torch.set_num_threads(max(1, cores // threads))
+    try:
+        yield from overlapped(tasks, threads) if threads > 1 else (work() for _, work in tasks)
+    finally:
+        torch.set_num_threads(cores)
 
 
 def _say_renamed(names: dict[Path, str], out: Path) -> None:

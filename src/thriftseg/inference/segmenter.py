@@ -13,17 +13,16 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from thriftseg.data.catalog import Pixels
-from thriftseg.data.images import MAX_PIXELS
 from thriftseg.errors import ThriftsegError
-from thriftseg.hardware import autocast, autocast_dtype, default_device
-from thriftseg.inference.logits import COARSEST_STRIDE, Logits, TiledLogits, WholeLogits
+from thriftseg.formats.card import ModelCard
+from thriftseg.inference.logits import Logits, TiledLogits, WholeLogits
 from thriftseg.inference.pixels import as_rgb, rescale
-from thriftseg.inference.upsampling import bands, label_pixels
-from thriftseg.models.card import ModelCard
-from thriftseg.models.freezing import freeze
-from thriftseg.models.network import Network, nearest_multiple
+from thriftseg.inference.upsampling import label_pixels, strips
+from thriftseg.models.folding import fold_for_inference
+from thriftseg.models.networks.base import Network
 from thriftseg.models.normaliser import Normaliser
 from thriftseg.models.storage import load_model
+from thriftseg.runtime.hardware import autocast, autocast_dtype, default_device
 
 Size = tuple[int, int]
 Item = ArrayLike | tuple[ArrayLike, Size | None]
@@ -63,14 +62,14 @@ class Segmenter:
             network.to(chosen)
         except (AssertionError, RuntimeError) as error:
             raise ThriftsegError(f"the device '{device}' cannot be used: {error}") from error
-        return cls(card, freeze(network, autocast_dtype(chosen)), chosen)
+        return cls(card, fold_for_inference(network, autocast_dtype(chosen)), chosen)
 
     def probabilities(self, image: ArrayLike, *, flip: bool = False, size: Size | None = None) -> Tensor:
         """(C, H, W) float32 at `size` or the image's own, on the segmenter's device."""
         ((job, logits),) = self._logits([(image, size)], flip)
         probabilities = torch.empty(logits.shape[0], *job.size, device=self.device)
-        for band in bands(logits, job.size):
-            probabilities[:, band.rows] = band.logits().softmax(0)
+        for strip in strips(logits, job.size):
+            probabilities[:, strip.rows] = strip.logits().softmax(0)
         return probabilities
 
     def predict(self, image: ArrayLike, *, flip: bool = False, crf: bool = False) -> Pixels:
@@ -87,22 +86,7 @@ class Segmenter:
             yield Segmentation(labels.numpy(), confidence)
 
     def working_size(self, height: int, width: int) -> Size:
-        """The size at which the network sees an image."""
-        scaled = self.card.scale.size_for(height, width)
-        if math.prod(scaled) > MAX_PIXELS:
-            raise ThriftsegError(
-                f"at the model's scale this {width} x {height} image would pass the limit of "
-                f"{MAX_PIXELS // 10**6} megapixels; cut it into parts"
-            )
-        multiple = self.network.size_multiple
-        size = nearest_multiple(scaled[0], multiple), nearest_multiple(scaled[1], multiple)
-        if self._needs_tiles(size):
-            multiple = math.lcm(multiple, COARSEST_STRIDE)
-            size = nearest_multiple(size[0], multiple), nearest_multiple(size[1], multiple)
-        return size
-
-    def _needs_tiles(self, size: Iterable[int]) -> bool:
-        return math.prod(size) > self.network.tile_side**2
+        return self.network.working_size(self.card.scale, height, width)
 
     def _logits(self, items: Iterable[Item], flip: bool) -> Iterator[tuple[_Job, Logits]]:
         waiting: list[_Job] = []
@@ -127,7 +111,7 @@ class Segmenter:
         ready: dict[int, Tensor] = {}
         for index, job in enumerate(jobs):
             size = job.scaled.shape[1:]
-            if self._needs_tiles(size):
+            if self.network.needs_tiles(size):
                 side, multiple = self.network.tile_side, self.network.size_multiple
                 yield job, TiledLogits(job.scaled, lambda tile: self._run([tile], flip)[0], side, multiple)
                 continue

@@ -10,7 +10,7 @@ from torch import Tensor
 from thriftseg import crf
 from thriftseg.inference.logits import Logits
 
-BAND_VALUES = 8_000_000
+STRIP_VALUES = 8_000_000
 CRF_CORE = 512
 CRF_MARGIN = 96
 """Context on each side of a window: about one and a half of the appearance kernel's 67 px."""
@@ -25,7 +25,7 @@ def _neighbours(span: slice, length: int, coarse_length: int, device: torch.devi
     return before.to(device), after.to(device), (positions - before).float().to(device)
 
 
-class Band:
+class Strip:
     """Some rows of the bilinear upsampling of logits to `size`."""
 
     def __init__(self, logits: Logits, size: tuple[int, int], rows: slice) -> None:
@@ -81,11 +81,11 @@ def top_class(scores: Tensor) -> Tensor:
     return winners
 
 
-def bands(logits: Logits, size: tuple[int, int]) -> Iterator[Band]:
+def strips(logits: Logits, size: tuple[int, int]) -> Iterator[Strip]:
     height, width = size
-    step = max(BAND_VALUES // (logits.shape[0] * width), 1)
+    step = max(STRIP_VALUES // (logits.shape[0] * width), 1)
     for top in range(0, height, step):
-        yield Band(logits, size, slice(top, min(top + step, height)))
+        yield Strip(logits, size, slice(top, min(top + step, height)))
 
 
 def _crf_windows(length: int) -> list[tuple[slice, slice]]:
@@ -103,16 +103,16 @@ def label_pixels(logits: Logits, size: tuple[int, int], guide: Tensor | None) ->
     labels = torch.empty(size, dtype=torch.uint8)
     confidence = 0.0
     if guide is None:
-        for band in bands(logits, size):
-            labels[band.rows] = band.labels()
-            confidence += band.confidence(band.rows)
+        for strip in strips(logits, size):
+            labels[strip.rows] = strip.labels()
+            confidence += strip.confidence(strip.rows)
         return labels, confidence / labels.numel()
     for rows, seen_rows in _crf_windows(size[0]):
-        band = Band(logits, size, seen_rows)
-        confidence += band.confidence(rows)
+        strip = Strip(logits, size, seen_rows)
+        confidence += strip.confidence(rows)
         for columns, seen_columns in _crf_windows(size[1]):
             colours = guide[:, seen_rows, seen_columns].permute(1, 2, 0)
-            refined = top_class(crf.refine(colours, band.logits(seen_columns).softmax(0)))
+            refined = top_class(crf.refine(colours, strip.logits(seen_columns).softmax(0)))
             refined = refined[rows.start - seen_rows.start :, columns.start - seen_columns.start :]
             labels[rows, columns] = refined[: rows.stop - rows.start, : columns.stop - columns.start]
     return labels, confidence / labels.numel()

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from thriftseg.losses.reduction import full_precision
-from thriftseg.losses.separable import Band
+from thriftseg.losses.separable import BandedMatrix
 
 WINDOW, SIGMA = 11, 1.5
 C1, C2 = 0.01**2, 0.03**2
@@ -46,9 +46,9 @@ def _agreement(of_sum: Tensor, of_difference: Tensor, constant: float) -> Tensor
 
 
 @cache
-def _window(side: int, device: torch.device) -> Band:
+def _window(side: int, device: torch.device) -> BandedMatrix:
     """Blurs without padding."""
     places = torch.arange(side)
     offsets = places[:, None] - places[: side - WINDOW + 1] - WINDOW // 2
     window = torch.exp(-offsets.square() / (2 * SIGMA**2)) * (offsets.abs() <= WINDOW // 2)
-    return Band(window / window.sum(0), device)
+    return BandedMatrix(window / window.sum(0), device)

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from thriftseg.losses.reduction import Total, full_precision, whole_batch
-from thriftseg.losses.separable import Band
+from thriftseg.losses.separable import BandedMatrix
 
 JACCARD_SMOOTHING = 1e-3
 
@@ -31,9 +31,9 @@ def segmentation_losses(
                 for part, truth in zip(logits.split(at_once), labels.split(at_once), strict=True)
             ]
         )
-        surprise, overlap, predicted, true = total(sums.sum(0))
+        cross_entropy, overlap, predicted, true = total(sums.sum(0))
         jaccard = (overlap + JACCARD_SMOOTHING) / (predicted + true - overlap + JACCARD_SMOOTHING)
-        return surprise.sum() / true.sum().clamp(min=1), ((1 - jaccard) * (true > 0)).sum() / classes
+        return cross_entropy.sum() / true.sum().clamp(min=1), ((1 - jaccard) * (true > 0)).sum() / classes
 
 
 def _upsampled(logits: Tensor, height: int, width: int) -> Tensor:
@@ -46,8 +46,8 @@ def _upsampled(logits: Tensor, height: int, width: int) -> Tensor:
 
 
 @lru_cache
-def _bilinear(side: int, size: int, device: torch.device) -> Band:
-    return Band(F.interpolate(torch.eye(side)[None], size, mode="linear")[0], device)
+def _bilinear(side: int, size: int, device: torch.device) -> BandedMatrix:
+    return BandedMatrix(F.interpolate(torch.eye(side)[None], size, mode="linear")[0], device)
 
 
 class _ClassSums(torch.autograd.Function):
@@ -60,24 +60,24 @@ class _ClassSums(torch.autograd.Function):
         labelled, labels = (labels < classes).float(), labels.clamp(max=classes - 1).long()
         probabilities = logits.softmax(1)
         of_truth = probabilities.gather(1, labels)
-        surprise = -of_truth.clamp(min=torch.finfo().tiny).log()
+        cross_entropy = -of_truth.clamp(min=torch.finfo().tiny).log()
         if smoothing:
-            surprise += smoothing * (logits.gather(1, labels) - logits.mean(1, keepdim=True))
-        per_pixel = torch.cat([surprise * labelled, of_truth * labelled, labelled], 1)
+            cross_entropy += smoothing * (logits.gather(1, labels) - logits.mean(1, keepdim=True))
+        per_pixel = torch.cat([cross_entropy * labelled, of_truth * labelled, labelled], 1)
         by_truth = per_pixel.new_zeros(len(labels), 3, classes).scatter_add_(2, labels.expand(-1, 3, -1), per_pixel)
-        surprise, overlap, true = by_truth.sum(0)
+        cross_entropy, overlap, true = by_truth.sum(0)
         context.save_for_backward(probabilities, labels, labelled, of_truth)
         context.smoothing = smoothing
-        return torch.stack([surprise, overlap, (labelled @ probabilities.mT).sum(0)[0], true])
+        return torch.stack([cross_entropy, overlap, (labelled @ probabilities.mT).sum(0)[0], true])
 
     @staticmethod
     def backward(context: Any, slopes: Tensor) -> tuple[Tensor, None, None]:
         probabilities, labels, labelled, of_truth = context.saved_tensors
-        by_surprise, by_overlap = slopes[0][labels] * labelled, slopes[1][labels] * labelled * of_truth
+        by_cross_entropy, by_overlap = slopes[0][labels] * labelled, slopes[1][labels] * labelled * of_truth
         by_predicted = slopes[2].expand(len(labels), 1, -1)
-        shared = by_surprise - by_overlap - labelled * (by_predicted @ probabilities)
+        shared = by_cross_entropy - by_overlap - labelled * (by_predicted @ probabilities)
         gradient = torch.addcmul(shared, by_predicted.mT, labelled).mul_(probabilities)
-        gradient.scatter_add_(1, labels, by_overlap - (1 - context.smoothing) * by_surprise)
+        gradient.scatter_add_(1, labels, by_overlap - (1 - context.smoothing) * by_cross_entropy)
         if context.smoothing:
-            gradient -= context.smoothing / probabilities.shape[1] * by_surprise
+            gradient -= context.smoothing / probabilities.shape[1] * by_cross_entropy
         return gradient, None, None

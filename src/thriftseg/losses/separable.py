@@ -8,7 +8,7 @@ from torch import Tensor
 BLOCK = 32
 
 
-class Band:
+class BandedMatrix:
     """An (inputs, outputs) matrix that is zero away from its diagonal. A CPU skips the zeros, in blocks of columns."""
 
     def __init__(self, matrix: Tensor, device: torch.device) -> None:
@@ -47,7 +47,7 @@ def _multiply(maps: Tensor, blocks: Blocks, axis: int) -> Tensor:
 
 class _Product(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, maps: Tensor, band: Band, axis: int) -> Tensor:
+    def forward(context: Any, maps: Tensor, band: BandedMatrix, axis: int) -> Tensor:
         context.band, context.axis = band, axis
         return _multiply(maps, band.blocks, axis)
 

@@ -3,17 +3,17 @@
 import hashlib
 import time
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from thriftseg.files import replacing
-from thriftseg.hardware import autocast, autocast_dtype
-from thriftseg.models.foundation import Foundation
-from thriftseg.models.network import Network
+from thriftseg.models.networks.base import Network
+from thriftseg.models.networks.foundation import Foundation
+from thriftseg.runtime.files import replacing
+from thriftseg.runtime.hardware import autocast, autocast_dtype
+from thriftseg.runtime.workspace import state_folder
 
 KEPT_UNUSED_SECONDS = 7 * 24 * 3600
 
@@ -21,14 +21,13 @@ KEPT_UNUSED_SECONDS = 7 * 24 * 3600
 class CachedFoundation(Network):
     """Predicts as `network` does, whose encoder must no longer change."""
 
-    def __init__(self, network: Foundation, folder: Path, device: torch.device) -> None:
+    def __init__(self, network: Foundation, bands: int, device: torch.device) -> None:
         super().__init__()
         self.network, self.size_multiple, self.tile_side = network, network.size_multiple, network.tile_side
-        self._folder = folder
+        self._folder = folder = state_folder("features")
         # What the encoder makes of one small image stands for its weights, its code and its arithmetic.
-        probe = torch.randn(
-            3, 3 * self.size_multiple, 4 * self.size_multiple, generator=torch.Generator().manual_seed(0)
-        )
+        shape = bands, 3 * self.size_multiple, 4 * self.size_multiple
+        probe = torch.randn(shape, generator=torch.Generator().manual_seed(0))
         self._identity = hashlib.sha256(self._compute(probe.to(device)).data)
         for file in folder.iterdir():
             with suppress(FileNotFoundError):

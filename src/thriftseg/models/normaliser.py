@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from thriftseg.models.card import Normalisation
+from thriftseg.formats.card import Normalisation
 
 
 class Normaliser(nn.Module):

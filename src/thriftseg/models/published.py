@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from thriftseg.errors import ThriftsegError
+from thriftseg.formats.card import Normalisation
 
 
 class Checkpoint(NamedTuple):
@@ -16,6 +16,9 @@ CHECKPOINTS = {
 }
 """The weights that timm does not have."""
 
+TRANSFORMER_FAMILIES = ("vision_transformer", "deit", "eva")
+"""timm's modules whose networks give one map of patch tokens, at any image size."""
+IMAGENET_COLOURS = Normalisation(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
 IMAGENET_TAGS = {"resnet18": "a1_in1k", "resnet34": "tv_in1k", "resnet50": "tv_in1k", "vgg16_bn": "tv_in1k"}
 
 
@@ -25,6 +28,4 @@ def encoder_of(weights: str) -> str:
 
 def imagenet_weights(encoder: str) -> str:
     """The weights that the papers used where there are such. timm reads a bare name as its default weights."""
-    if encoder == "vgg16_bn_sobel":
-        raise ThriftsegError("vgg16_bn_sobel has no ImageNet weights: use vgg16_bn, or the weights 'deepercluster'")
     return f"{encoder}.{IMAGENET_TAGS[encoder]}" if encoder in IMAGENET_TAGS else encoder

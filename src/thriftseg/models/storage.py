@@ -10,9 +10,9 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from thriftseg.errors import ThriftsegError
-from thriftseg.models.card import CARD_FILE, WEIGHTS_FILE, ModelCard, PretrainedCard
-from thriftseg.models.network import Network
+from thriftseg.formats.card import CARD_FILE, WEIGHTS_FILE, ModelCard, PretrainedCard
 from thriftseg.models.networks import build_network
+from thriftseg.models.networks.base import Network
 
 
 class SkipRandomInit(TorchFunctionMode):

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from torch import nn
 
-from thriftseg.models.card import CARD_FILE, WEIGHTS_FILE, PretrainedCard
+from thriftseg.formats.card import CARD_FILE, WEIGHTS_FILE, PretrainedCard
+from thriftseg.models.networks.unet import UNetDecoder
 from thriftseg.models.storage import check_fit, read_tensors
-from thriftseg.models.unet import UNetDecoder
 
 
 def transfer(folder: Path, module: nn.Module) -> list[str]:

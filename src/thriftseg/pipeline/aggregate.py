@@ -2,29 +2,30 @@
 
 import json
 
-from thriftseg import workspace
-from thriftseg.data.packs import LABEL_SET_FILE, LabelSet, Pack
-from thriftseg.files import replacing
+from thriftseg.data.index import LABELLED_INDEX, LabelledIndex, Notes
 from thriftseg.pipeline.job import Job
-from thriftseg.pipeline.notes import NOTES_FILE, Notes
-from thriftseg.plan.stages import AggregatePlan
 from thriftseg.report.results import StudyResults, write_results
+from thriftseg.report.study import RunFolders
+from thriftseg.runtime import workspace
+from thriftseg.runtime.files import replacing
+from thriftseg.studies.plans import AggregatePlan
 
 TERMINAL_FILE = "table.txt"
 
 
 def run(plan: AggregatePlan, job: Job) -> None:
-    images, masks = (Pack(workspace.PACKS / kind / "test") for kind in ("images", "masks"))
+    index = LabelledIndex.read(LABELLED_INDEX)
+    test = index.held_out("test")
     study = StudyResults(
         title=plan.title,
-        runs=plan.runs,
+        runs=[RunFolders(trained, workspace.scored(trained)) for trained in plan.trainings],
         pretrainings=plan.pretrainings,
         baseline=plan.baseline,
         deselected=plan.deselected,
-        notes=Notes.read(workspace.PACKS / NOTES_FILE).notes,
-        classes=LabelSet.read(workspace.PACKS / "masks" / LABEL_SET_FILE).classes,
-        settings=plan.settings,
-        test_sample=lambda number: (images[number], masks[number]),
+        notes=Notes.read(workspace.NOTES).notes,
+        classes=index.classes,
+        settings=plan.shown_settings,
+        test_sample=lambda number: (test[number, 0]["image"], test[number, 0]["mask"]),
     )
     plan.out.mkdir(exist_ok=True)
     table = write_results(study, plan.out) + f"\n\nOpen {plan.out / 'report.html'}. `thriftseg ui` shows every run."
@@ -33,8 +34,8 @@ def run(plan: AggregatePlan, job: Job) -> None:
     print(table)
     summary = json.loads((plan.out / "summary.json").read_bytes())
     scores = {arm: result["miou"] for arm, result in summary["arms"].items()}
-    job.journal.metrics({f"mean_test_miou/{arm}": miou for arm, miou in scores.items() if miou is not None})
-    job.journal.tags({"mlflow.note.content": " ".join(study.notes), "test_set": summary["test_set"]})
+    job.log.metrics({f"mean_test_miou/{arm}": miou for arm, miou in scores.items() if miou is not None})
+    job.log.tags({"mlflow.note.content": " ".join(study.notes), "test_set": summary["test_set"]})
     for name in ("report.html", "table.md", "table.csv", "summary.json", "best"):
-        job.journal.artifact(plan.out / name, name)
-    job.journal.register("best", f"thriftseg-{job.context.study}-{job.context.profile}")
+        job.log.artifact(plan.out / name, name)
+    job.log.register("best", f"thriftseg-{job.context.study}-{job.context.profile}")

@@ -4,13 +4,13 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from thriftseg import workspace
-from thriftseg.data.fetching.archives import provide
+from thriftseg.data.archives import provide
 from thriftseg.data.sources.demo import generate_demo
-from thriftseg.files import text_hash
+from thriftseg.formats.records import Record
 from thriftseg.pipeline.job import Job
-from thriftseg.plan.stages import DownloadPlan
-from thriftseg.records import Record
+from thriftseg.runtime import workspace
+from thriftseg.runtime.files import text_hash
+from thriftseg.studies.plans import DownloadPlan
 
 
 class Receipt(Record):
@@ -21,7 +21,7 @@ class Receipt(Record):
 def run(plan: DownloadPlan, job: Job) -> None:
     root = provided_source(plan)
     Receipt(source=text_hash(plan.model_dump_json())).write(plan.out)
-    job.journal.tags({"folder": root})
+    job.log.tags({"folder": root})
 
 
 def provided_source(plan: DownloadPlan) -> Path:

@@ -1,84 +1,63 @@
-"""Trains one arm with one seed, and scores its best checkpoint."""
+"""Trains one arm with one seed, and saves its best checkpoint."""
 
 import math
+from functools import partial
 
 import numpy as np
 
-from thriftseg.console import duration, say
-from thriftseg.data.packs import LABEL_SET_FILE, LabelSet, Pack
-from thriftseg.data.sampling.pool import whole_pool, with_pseudo_labels
-from thriftseg.data.sampling.samples import Samples, Subset, Whole
+from thriftseg.data.index import LABELLED_INDEX, PIXELS, SCALED_MASKS, WEAK_MASKS, LabelledIndex
+from thriftseg.data.packs import Pack
+from thriftseg.data.sampling.samples import Subset, Whole
 from thriftseg.data.splitting.budgets import covering_order
-from thriftseg.hardware import describe
-from thriftseg.inference.segmenter import Segmenter
-from thriftseg.models.card import CARD_FILE, ModelCard, Origin, PretrainedCard, Scale
+from thriftseg.formats.card import CARD_FILE, ModelCard, Origin, PretrainedCard, Scale, StudyImages
+from thriftseg.formats.scores import MODEL_FOLDER, SECONDS_FILE, measure_key, measure_name
+from thriftseg.methods.supervised.task import FinetuningSetup, SupervisedTask
 from thriftseg.models.networks import build_network
 from thriftseg.models.storage import save_weights
 from thriftseg.models.transfer import transfer
 from thriftseg.pipeline.job import Job
-from thriftseg.pipeline.scoring import Scorer
 from thriftseg.pipeline.training import trained
-from thriftseg.plan.stages import FinetunePlan
-from thriftseg.scores import COST_FILE, MODEL_FOLDER, Cost, measure_key, measure_name
-from thriftseg.tasks.consistency import ConsistencyTask
-from thriftseg.tasks.frozen import FrozenTask
-from thriftseg.tasks.segmentation import SegmentationTask
-from thriftseg.workspace import PACKS, TAUGHT
+from thriftseg.runtime.console import duration, say
+from thriftseg.studies.plans import FinetunePlan
 
 
 def run(plan: FinetunePlan, job: Job) -> None:
     if parent := PretrainedCard.read(plan.start / CARD_FILE).origin.fingerprint:
-        job.journal.descends_from(parent)
-    with trained(plan, job, lambda: build_task(plan, job)) as (task, trainer):
+        job.log.descends_from(parent)
+    with trained(plan, job, partial(build_task, plan, job)) as (task, trainer):
         if not trainer.ranks.is_first:
             return
-        device = trainer.ranks.device
-        card = task.card.model_copy(update={"scale": Scale(factor=plan.scale)}) if plan.scale else task.card
+        card, position = task.card.model_copy(update={"scale": plan.scale}), trainer.position
         save_weights(plan.out / MODEL_FOLDER, card, task.network.state_dict())
-        job.journal.artifact(plan.out / MODEL_FOLDER, "checkpoint")
-        labels = {"labels": len(training_numbers(plan))} if plan.budget else {}
-        job.journal.metrics(dict(labels))
-        scorer = Scorer(plan, plan.factors | labels, Segmenter(card, task.segmenter().network, device), job.journal)
-        score = scorer.score()
-        Cost(
-            parameters=sum(parameter.numel() for parameter in task.network.parameters()),
-            training_seconds=trainer.position.seconds,
-            seconds_per_image=scorer.seconds_per_image(Segmenter(card, task.network, device)),
-            device=describe(device),
-        ).write(plan.out / COST_FILE)
-        result = f"{measure_name(score.val.sparse)} {score.val.miou():.4f}"
-        say(f"{job.stage}: validation {result} after {duration(trainer.position.seconds)}")
+        (plan.out / SECONDS_FILE).write_text(str(position.seconds))
+        job.log.artifact(plan.out / MODEL_FOLDER, "checkpoint")
+        measure = measure_name(LabelledIndex.read(LABELLED_INDEX).is_sparse("val"))
+        say(f"{job.stage}: validation {measure} {position.best_score:.4f} after {duration(position.seconds)}")
 
 
-def build_task(plan: FinetunePlan, job: Job) -> SegmentationTask:
-    start = PretrainedCard.read(plan.start / CARD_FILE)
-    labels, numbers = LabelSet.read(PACKS / "masks" / LABEL_SET_FILE), training_numbers(plan)
+def build_task(plan: FinetunePlan, job: Job) -> SupervisedTask:
+    start, index = PretrainedCard.read(plan.start / CARD_FILE), LabelledIndex.read(LABELLED_INDEX)
+    numbers = {"train": training_numbers(plan, index), "val": index.numbers("val"), "test": index.numbers("test")}
+    images = Pack(PIXELS)
     card = ModelCard(
-        architecture=plan.architecture,
-        classes=labels.classes,
+        architecture=plan.architecture.model_copy(update={"bands": images.index.shapes[0][2]}),
+        classes=index.classes,
         normalisation=start.normalisation,
-        # The packs are already at `data.scale`.
-        scale=Scale(factor=1) if plan.scale else Scale(short_side=plan.recipe.short_side or plan.recipe.size),
+        scale=Scale(factor=1) if plan.scale.factor else plan.scale,  # the packs are already at `data.scale`
         origin=Origin(arm=plan.arm, seed=plan.seed, fingerprint=job.fingerprint, notes=start.origin.notes),
-        value_ranges=labels.value_ranges,
-        images=labels.images.model_copy(update={"train": [labels.images.train[number] for number in numbers]}),
+        value_ranges=index.value_ranges,
+        images=StudyImages(**{split: [index.images[n].digest for n in numbers[split]] for split in numbers}),
     )
     network = build_network(card.architecture, len(card.classes))
-    job.journal.metrics({"transferred_tensors": len(transfer(plan.start, network))})
-    labelled = Whole(Pack(PACKS / "images/train"), Pack(PACKS / ("weak" if plan.weak else "masks") / "train"))
-    train: Samples = Subset(labelled, numbers)
-    val = Whole(Pack(PACKS / "images/val"), Pack(PACKS / "masks/val"))
-    if plan.teaching:
-        train = with_pseudo_labels(train, whole_pool(PACKS), TAUGHT, plan.teaching.labelled_share)
-    if plan.consistency:
-        task: SegmentationTask = ConsistencyTask(plan, card, network, train, val, whole_pool(PACKS))
-    else:
-        task = (FrozenTask if plan.frozen_views else SegmentationTask)(plan, card, network, train, val)
-    task.measure = measure_key(labels.sparse["val"])
-    return task
+    job.log.metrics({"transferred_tensors": len(transfer(plan.start, network)), "labels": len(numbers["train"])})
+    train = Subset(Whole(images, Pack(WEAK_MASKS if plan.labels.weak else SCALED_MASKS)), numbers["train"])
+    val, measure = index.held_out("val"), measure_key(index.is_sparse("val"))
+    setup = FinetuningSetup(card, network, plan.recipe, plan.labels.crf_loss, plan.overhead, train, val, measure)
+    return plan.method.task(setup)
 
 
-def training_numbers(plan: FinetunePlan) -> list[int]:
+def training_numbers(plan: FinetunePlan, index: LabelledIndex) -> list[int]:
     """Each seed draws its own budget, so the intervals cover the luck of which images get labelled."""
-    pixels = np.array(LabelSet.read(PACKS / "masks" / LABEL_SET_FILE).train_pixels)
-    return sorted(covering_order(pixels, plan.seed)[: math.ceil(len(pixels) * (plan.budget or 100) / 100)])
+    numbers = index.numbers("train")
+    order = covering_order(np.array([index.images[number].class_pixels for number in numbers]), plan.seed)
+    return sorted(numbers[place] for place in order[: math.ceil(len(numbers) * (plan.labels.budget or 100) / 100)])

@@ -7,11 +7,11 @@ from contextlib import chdir, contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
-from thriftseg import workspace
 from thriftseg.pipeline.execution import execute
 from thriftseg.pipeline.plan import write_plans
-from thriftseg.plan.stages import CONTEXT_FILE, Context
-from thriftseg.plan.study import Study
+from thriftseg.runtime import workspace
+from thriftseg.studies.study import Study
+from thriftseg.tracking.run_tags import Context
 
 
 @contextmanager
@@ -24,7 +24,7 @@ def own_root(folder: Path) -> Iterator[None]:
 def run_study(study: Study, until: str = "aggregate") -> None:
     """In the current folder. Runs reach MLflow when `aggregate` ends."""
     plans = write_plans(study)
-    context = Context.read(workspace.PLANS / CONTEXT_FILE)
+    context = Context.read(workspace.CONTEXT)
     for stage in context.stages:
         if stage != "split":
             shutil.rmtree(plans[stage].out, ignore_errors=True)

@@ -4,22 +4,23 @@ from pathlib import Path
 
 import numpy as np
 
-from thriftseg import workspace
-from thriftseg.console import say
-from thriftseg.data.catalog import SPLITS, Problem
+from thriftseg.data.catalog import Problem
 from thriftseg.data.checking.problems import mention, stop_on
 from thriftseg.data.checking.survey import Surveyed, survey
+from thriftseg.data.index import Notes
 from thriftseg.data.packing import Packer
 from thriftseg.data.sources.detect import read_catalog
 from thriftseg.data.splitting.budgets import covering_order
 from thriftseg.data.splitting.splits import assign_splits
 from thriftseg.data.weak import weak_label_note, weak_label_reader
 from thriftseg.errors import ThriftsegError
+from thriftseg.formats.splits import SPLITS
 from thriftseg.pipeline.download import provided_source
 from thriftseg.pipeline.job import Job
-from thriftseg.pipeline.notes import NOTES_FILE, Notes
-from thriftseg.plan.data_settings import DataSettings
-from thriftseg.plan.stages import DownloadPlan, SplitPlan
+from thriftseg.runtime import workspace
+from thriftseg.runtime.console import say
+from thriftseg.settings.data import DataSettings
+from thriftseg.studies.plans import DownloadPlan, SplitPlan
 
 SMALLEST_POOL = 8
 
@@ -48,14 +49,14 @@ def run(plan: SplitPlan, job: Job) -> None:
         weak = weak_label_reader(data, _weak_folder(data.weak_labels), catalog.classes)
         notes.append(weak_label_note(data))
 
-    Packer(plan.out, surveyed, data, plan.code).pack(labelled, pool, splits.groups, weak)
-    Notes(notes=notes).write(plan.out / NOTES_FILE)
+    Packer(surveyed, data, plan.code).pack(labelled, pool, splits.groups, weak)
+    Notes(notes=notes).write(workspace.NOTES)
     for name, part in (("labelled", labelled), ("pool", pool)):
-        job.journal.metrics({f"{name}/{split}": len(part[split]) for split in SPLITS})
+        job.log.metrics({f"{name}/{split}": len(part[split]) for split in SPLITS})
         if part["train"]:
             say(f"{name}: " + ", ".join(f"{len(part[split]):,} {split}" for split in SPLITS))
     if not fixed:
-        job.journal.artifact(workspace.KEPT_SPLITS, workspace.KEPT_SPLITS.name)
+        job.log.artifact(workspace.KEPT_SPLITS, workspace.KEPT_SPLITS.name)
 
 
 def _training_subset(train: list[Surveyed], data: DataSettings) -> list[Surveyed]:

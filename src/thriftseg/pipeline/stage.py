@@ -6,8 +6,11 @@ import sys
 from pathlib import Path
 
 from thriftseg.errors import plain_errors
-from thriftseg.host import tune_allocator
+from thriftseg.runtime.host import tune_allocator
 from thriftseg.training.launch import die_with_parent, is_launched
+
+TRAININGS = "pretrain", "finetune"
+RUN_A_NETWORK = *TRAININGS, "teach", "score"
 
 
 def run_stage(kind: str) -> None:
@@ -21,7 +24,7 @@ def run_stage(kind: str) -> None:
         if plan.get("skip"):
             mark_skipped(Path(plan["out"]))
             return
-        if kind in ("pretrain", "finetune", "teach"):
+        if kind in RUN_A_NETWORK:
             tune_allocator()
         from thriftseg.pipeline.execution import execute_or_launch
 

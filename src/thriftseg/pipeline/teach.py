@@ -4,27 +4,28 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from thriftseg import workspace
-from thriftseg.console import Progress
+from thriftseg.data import index
 from thriftseg.data.catalog import Pixels
 from thriftseg.data.packs import write_pack
-from thriftseg.data.sampling.pool import LESSON_FILE, MASKS_PACK, Lesson, whole_pool
+from thriftseg.formats.card import Scale
+from thriftseg.formats.labels import VOID
+from thriftseg.formats.scores import MODEL_FOLDER
 from thriftseg.inference.segmenter import Segmenter
-from thriftseg.labels import VOID
-from thriftseg.models.card import Scale
+from thriftseg.methods.student.task import PSEUDO_INDEX, PSEUDO_MASKS, PseudoLabels
 from thriftseg.pipeline.job import Job
-from thriftseg.plan.stages import TeachPlan
-from thriftseg.scores import MODEL_FOLDER, SCORES_FOLDER, Score
+from thriftseg.pipeline.scorer import Scorer
+from thriftseg.runtime.console import Progress
+from thriftseg.studies.plans import TeachPlan
 
 NOTICEABLE_SHARE = 0.01
 
 
 def run(plan: TeachPlan, job: Job) -> None:
-    best = max(plan.candidates, key=lambda run: Score.read(run / SCORES_FOLDER / "plain.json").val.miou())
+    best = max(plan.trainings, key=lambda training: Scorer(training).count("val").miou()).out
     teacher = Segmenter.load(best / MODEL_FOLDER)
-    if plan.scale:  # the pool is stored at that scale already
+    if teacher.card.scale.factor:  # the pool is stored at that scale already
         teacher.card = teacher.card.model_copy(update={"scale": Scale(factor=1)})
-    pool = whole_pool(workspace.PACKS)
+    pool = index.pool()
     numbers = sorted(np.random.default_rng(plan.seed).permutation(len(pool))[: plan.images].tolist())
     classes: list[list[int]] = []
     kept: list[float] = []
@@ -40,7 +41,7 @@ def run(plan: TeachPlan, job: Job) -> None:
                 yield mask
                 progress.advance()
 
-    write_pack(plan.out / MASKS_PACK, list(map(str, numbers)), masks(), compressed=True)
-    Lesson(teacher=best.name, numbers=numbers, classes=classes).write(plan.out / LESSON_FILE, indent=None)
-    job.journal.tags({"teacher": best.name})
-    job.journal.metrics({"images": len(numbers), "confident_share": float(np.mean(kept))})
+    write_pack(PSEUDO_MASKS, list(map(str, numbers)), masks(), compressed=True)
+    PseudoLabels(teacher=best.name, numbers=numbers, classes=classes).write(PSEUDO_INDEX, indent=None)
+    job.log.tags({"teacher": best.name})
+    job.log.metrics({"images": len(numbers), "confident_share": float(np.mean(kept))})

@@ -6,14 +6,14 @@ from typing import TypeVar
 
 import torch
 
-from thriftseg.hardware import describe
+from thriftseg.formats.scores import HISTORY_FILE
 from thriftseg.pipeline.job import Job
-from thriftseg.plan.stages import FinetunePlan, PretrainPlan
-from thriftseg.scores import HISTORY_FILE
-from thriftseg.tasks.task import Task
+from thriftseg.runtime.hardware import describe
+from thriftseg.studies.plans import FinetunePlan, PretrainPlan
 from thriftseg.training.checkpoints import resumable
 from thriftseg.training.loop import Trainer
 from thriftseg.training.ranks import joined_ranks
+from thriftseg.training.task import Task
 
 AnyTask = TypeVar("AnyTask", bound=Task)
 
@@ -32,10 +32,10 @@ def trained(
         torch.manual_seed(plan.seed)
         task = build()
         trainer = Trainer(task, plan.recipe, plan.seed, ranks)
-        job.journal.tags({"device": describe(ranks.device), "ranks": ranks.count})
-        history = trainer.fit(job.stage, job.journal, checkpoints)
-        job.journal.metrics({"best_step": history.best_step})
-        job.journal.tags({"training_seconds": round(trainer.position.seconds)})
+        job.log.tags({"device": describe(ranks.device), "ranks": ranks.count})
+        history = trainer.fit(job.stage, job.log, checkpoints)
+        job.log.metrics({"best_step": history.best_step})
+        job.log.tags({"training_seconds": round(trainer.position.seconds)})
         if ranks.is_first:
             history.write(plan.out / HISTORY_FILE, indent=None)
         yield task, trainer

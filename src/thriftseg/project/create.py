@@ -2,44 +2,50 @@
 
 import os
 import shlex
-from io import StringIO
+import shutil
+import subprocess
 from pathlib import Path
 from typing import Any
 
 import torch
 from dvc.repo import Repo
-from ruamel.yaml import YAML
 from scmrepo.git import Git
 
-from thriftseg import workspace
-from thriftseg.console import byte_size, duration, say
-from thriftseg.data.catalog import SPLITS
 from thriftseg.data.checking.problems import mention, stop_on
 from thriftseg.data.checking.survey import survey
 from thriftseg.data.packing import bytes_needed
 from thriftseg.data.sources.detect import read_catalog
 from thriftseg.data.splitting.splits import Splits, preview_splits
 from thriftseg.errors import ThriftsegError
+from thriftseg.formats.splits import SPLITS
 from thriftseg.pipeline.estimate import DataSize, estimate
-from thriftseg.plan.params import settings_from
-from thriftseg.plan.study import Study
-from thriftseg.plan.typed import assigned, overlay
-from thriftseg.project.suiting import suited_settings
-from thriftseg.template import study_folder, template_root
+from thriftseg.project.init_defaults import init_defaults
+from thriftseg.project.study_files import SCRIPTS, scripts, with_values
+from thriftseg.runtime import workspace
+from thriftseg.runtime.console import byte_size, duration, say
+from thriftseg.settings.parsing import assigned, overlay
+from thriftseg.studies.dvc_file import DVC_FILE, dvc_text
+from thriftseg.studies.params import PARAMS_FILE, read_profile, settings_from
+from thriftseg.studies.study import Study
+from thriftseg.studies.template import study_folder, template_root
 
 PROJECT_FILES = (".dvcignore", ".gitignore")
+PARAMS_HEADER = """\
+# The {} study, with the values of the profile `{}`, suited to your data. docs/settings.md explains them all.
+# A value here always wins: to take one from another profile, set it to null.
+"""
 
 
 def create_project(folder: Path, data: Path, study_name: str, assignments: list[str]) -> None:
     folder, data = folder.resolve(), data.expanduser().resolve()
-    files = _template_files(study_name)
-    _require_free(folder, data, [*files, ".dvc", workspace.KEPT_SPLITS.name, workspace.RESULTS.name])
+    files = scripts() | {name: (template_root() / name).read_text(encoding="utf-8") for name in PROJECT_FILES}
+    files[workspace.KEPT_SPLITS.name] = "image,split\n"
+    _require_free(folder, data, [*files, str(PARAMS_FILE), str(DVC_FILE), ".dvc", workspace.RESULTS.name])
     asked = assigned(assignments)
     start = {
         "study": study_name,
         "profile": "paper" if torch.cuda.is_available() else "quick",
         "data": {"source": str(data)},
-        "finetune": {"seeds": [0, 1, 2]},
     }
     profile = settings_from(overlay(start, asked), "--set")
     found = survey(read_catalog(data, profile.data), profile.data)
@@ -47,28 +53,28 @@ def create_project(folder: Path, data: Path, study_name: str, assignments: list[
     splits = preview_splits(found, profile.data)
     stop_on(splits.problems)
     mention([*found.problems, *splits.problems])
-    chosen = overlay(overlay(start, suited_settings(profile, found, splits)), asked)
+    chosen = overlay(overlay(start, init_defaults(profile, found, splits)), asked)
     study = settings_from(chosen, "--set")
     summary = _summary(study, splits, len(found.catalog.classes))
 
     if data.is_relative_to(folder):  # so that the folder can be moved whole
         chosen["data"]["source"] = os.path.join(".", data.relative_to(folder))  # noqa: PTH118  pathlib drops the dot
-    files["params.yaml"] = _with_values(files["params.yaml"], chosen)
-    files["dvc.yaml"] = _with_values(files["dvc.yaml"], {"vars": [{"scripts": "stages"}]})
+    files[str(PARAMS_FILE)] = _params_text(study, chosen)
+    files[str(DVC_FILE)] = dvc_text(study, SCRIPTS, listed=True)
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         with (folder / name).open("x", encoding="utf-8") as file:
             file.write(text)
     _start_dvc(folder)
+    summary += _first_commit(folder, [*files, ".dvc"])
     say(f"{summary}\nThe settings are in params.yaml. Next:\n  cd {shlex.quote(str(folder))} && thriftseg run")
 
 
-def _template_files(study: str) -> dict[str, str]:
-    root = template_root()
-    sources = {name: study_folder(study) / name for name in ("dvc.yaml", "params.yaml")}
-    sources |= {f"stages/{script.name}": script for script in sorted((root / "stages").glob("*.py"))}
-    sources |= {name: root / name for name in PROJECT_FILES}
-    return {name: source.read_text(encoding="utf-8") for name, source in sources.items()}
+def _params_text(study: Study, chosen: dict[str, Any]) -> str:
+    """With every value in force, so that a later version's profiles don't change the study."""
+    text = (study_folder(study.study) / PARAMS_FILE).read_text(encoding="utf-8")
+    in_force = overlay(read_profile(study.study, study.profile), chosen)
+    return PARAMS_HEADER.format(study.study, study.profile) + with_values(text[text.index("\nstudy:") + 1 :], in_force)
 
 
 def _require_free(folder: Path, data: Path, names: list[str]) -> None:
@@ -82,32 +88,25 @@ def _require_free(folder: Path, data: Path, names: list[str]) -> None:
         raise ThriftsegError(f"{folder} already has {', '.join(taken)}. Nothing was changed; choose another folder.")
 
 
-def _with_values(text: str, values: dict[str, Any]) -> str:
-    """Keeps the file's comments."""
-
-    def assign(section: Any, changes: dict[str, Any]) -> None:
-        for key, value in changes.items():
-            if isinstance(value, dict) and isinstance(section.get(key), dict):
-                assign(section[key], value)
-            elif section.get(key) != value:
-                section[key] = value
-
-    yaml = YAML()
-    yaml.width = 200
-    yaml.indent(sequence=4, offset=2)
-    yaml.representer.add_representer(type(None), lambda out, _: out.represent_scalar("tag:yaml.org,2002:null", "null"))
-    document = yaml.load(text)
-    assign(document, values)
-    edited = StringIO()
-    yaml.dump(document, edited)
-    return edited.getvalue()
-
-
 def _start_dvc(folder: Path) -> None:
     if not any((parent / ".git").exists() for parent in (folder, *folder.parents)):
         Git.init(str(folder)).close()
     Repo.init(str(folder), subdir=not (folder / ".git").exists()).close()
     (folder / ".dvc" / "config").write_bytes((template_root() / ".dvc" / "config").read_bytes())
+
+
+def _first_commit(folder: Path, files: list[str]) -> str:
+    """`dvc exp run` needs one. A repository that has a history is the user's to add to."""
+
+    def git(*arguments: str) -> bool:
+        command = ["git", "-c", "user.useConfigOnly=true", *arguments]
+        return bool(shutil.which("git")) and subprocess.run(command, cwd=folder, capture_output=True).returncode == 0
+
+    if git("rev-parse", "--verify", "HEAD"):
+        return ""
+    if git("add", "--", *files) and git("commit", "--message", "Start a thriftseg study", "--", *files):
+        return ""
+    return "\ngit made no commit; it may lack user.name and user.email. `dvc exp run` needs one."
 
 
 def _summary(study: Study, splits: Splits, classes: int) -> str:
@@ -117,7 +116,7 @@ def _summary(study: Study, splits: Splits, classes: int) -> str:
     packs = bytes_needed(splits.labelled, splits.pool if study.needs_pool() else {}, study.data)
     train, val, test = ([(item.height, item.width) for item in splits.labelled[split]] for split in SPLITS)
     size = DataSize(train, val, test, len(splits.pool["train"]), classes)
-    stages, features, kept = estimate(study.training_stages(), size)
+    stages, features, kept = estimate(study.stages(), size)
     seconds = sum(stages.values()) + features
     return (
         f"{classes} classes; {counts} labelled images in train / val / test, and {unlabelled:,} unlabelled.\n"

@@ -10,9 +10,9 @@ import yaml
 from dvc.schema import COMPILED_LOCKFILE_SCHEMA
 from voluptuous import Invalid
 
-from thriftseg import workspace
-from thriftseg.console import say
 from thriftseg.errors import ThriftsegError
+from thriftseg.runtime import workspace
+from thriftseg.runtime.console import say
 
 
 def mend_and_run(arguments: list[str]) -> None:
@@ -20,9 +20,13 @@ def mend_and_run(arguments: list[str]) -> None:
         raise ThriftsegError(f"{Path.cwd()}: has no dvc.yaml; run this in a study's folder, which `init` makes")
     _mend_process_lock(workspace.project_root() / ".dvc/tmp/rwlock")
     _mend_stage_lock(Path("dvc.lock"))
+    become_dvc("repro", *arguments)
+
+
+def become_dvc(*arguments: str) -> None:
     # The stages call `python`, which must be this one.
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
-    os.execve(sys.executable, [sys.executable, "-m", "dvc", "repro", *arguments], os.environ | {"PATH": path})
+    os.execve(sys.executable, [sys.executable, "-m", "dvc", *arguments], os.environ | {"PATH": path})
 
 
 def _mend_process_lock(file: Path) -> None:
@@ -51,4 +55,4 @@ def _is_whole(content: bytes) -> bool:
         COMPILED_LOCKFILE_SCHEMA(yaml.safe_load(content))
     except (yaml.YAMLError, Invalid):
         return False
-    return True
+    return content.endswith(b"\n")  # a cut inside a value can leave valid YAML

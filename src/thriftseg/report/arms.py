@@ -8,16 +8,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thriftseg.errors import ThriftsegError
+from thriftseg.formats.scores import (
+    COST_FILE,
+    HISTORY_FILE,
+    SCORES_FOLDER,
+    Cost,
+    History,
+    Score,
+    class_iou,
+    measure_name,
+)
 from thriftseg.report.intervals import Estimate, Measurement, mean_over_seeds, measure, paired_difference
-from thriftseg.report.study import StudyResults
-from thriftseg.scores import COST_FILE, HISTORY_FILE, SCORES_FOLDER, Cost, History, Score, class_iou, measure_name
+from thriftseg.report.study import RunFolders, StudyResults
 
 Factors = dict[str, str | int]
 
 
 @dataclass(frozen=True)
 class Run:
-    folder: Path
+    folders: RunFolders
     seed: int
     val_miou: float
     test: Measurement
@@ -27,7 +36,7 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Arm:
+class ArmResult:
     name: str
     factors: Factors
     variant: str
@@ -73,8 +82,8 @@ class Arm:
 class Comparison:
     """Arms that were scored on the same images."""
 
-    arms: list[Arm]
-    baseline: Arm | None
+    arms: list[ArmResult]
+    baseline: ArmResult | None
     test_names: list[str]
     groups: int
     """How many independent groups the test images form."""
@@ -102,7 +111,7 @@ class Comparison:
         return sorted({run.seed for arm in self.arms for run in arm.runs})
 
     @property
-    def ranked(self) -> list[Arm]:
+    def ranked(self) -> list[ArmResult]:
         """The candidates, best on validation first. Smaller budgets are points on a curve, and not among them.
 
         Ties keep the display order, so post-processing has to earn its place.
@@ -110,10 +119,10 @@ class Comparison:
         most = max(arm.budget for arm in self.arms)
         return sorted((arm for arm in self.arms if arm.budget == most), key=lambda arm: -arm.val_miou)
 
-    def miou(self, arm: Arm) -> Estimate:
+    def miou(self, arm: ArmResult) -> Estimate:
         return mean_over_seeds([run.test for run in arm.runs])
 
-    def difference(self, arm: Arm, other: Arm | None) -> Estimate | None:
+    def difference(self, arm: ArmResult, other: ArmResult | None) -> Estimate | None:
         """None on sparse labels too: they can't show which model draws the better outlines."""
         if other is None or other is arm or self.sparse_test:
             return None
@@ -123,15 +132,15 @@ class Comparison:
 def read_arms(study: StudyResults) -> Comparison:
     if not study.runs:
         raise ThriftsegError("There is nothing to report: select at least one arm and one seed.")
-    first_path = study.runs[0] / SCORES_FOLDER / "plain.json"
+    first_path = study.runs[0].scored / SCORES_FOLDER / "plain.json"
     first = Score.read(first_path)
     true_pixels = _test_counts(first, first_path, study)[:, 1]
     groups = np.array(first.test.groups)[np.argsort(first.test.names, kind="stable")]
-    arms: dict[str, Arm] = {}
-    for folder in study.runs:
-        history, cost = History.read(folder / HISTORY_FILE), Cost.read(folder / COST_FILE)
+    arms: dict[str, ArmResult] = {}
+    for folders in study.runs:
+        history, cost = History.read(folders.trained / HISTORY_FILE), Cost.read(folders.scored / COST_FILE)
         for variant in ("plain", "crf"):
-            path = folder / SCORES_FOLDER / f"{variant}.json"
+            path = folders.scored / SCORES_FOLDER / f"{variant}.json"
             if variant == "crf" and not path.exists():
                 continue
             score = Score.read(path)
@@ -140,12 +149,12 @@ def read_arms(study: StudyResults) -> Comparison:
                     f"{path} and {first_path} were scored on different images or masks, so they can't be compared. "
                     "Run `dvc repro` to bring both up to date."
                 )
-            arm = arms.setdefault(score.arm, Arm(score.arm, score.factors, variant, score.budget, []))
+            arm = arms.setdefault(score.arm, ArmResult(score.arm, score.factors, variant, score.budget, []))
             if score.seed in arm.by_seed or (arm.variant, arm.factors) != (variant, score.factors):
                 raise ThriftsegError(f"{path}: another result is also named {score.arm!r}. Give each arm its own name.")
             counts = _test_counts(score, path, study)
             test, per_class = measure(counts, groups), class_iou(counts.sum(0))
-            arm.runs.append(Run(folder, score.seed, score.val.miou(), test, per_class, history, cost))
+            arm.runs.append(Run(folders, score.seed, score.val.miou(), test, per_class, history, cost))
     for arm in arms.values():
         arm.runs.sort(key=lambda run: run.seed)
     baseline = arms.get(study.baseline or "")

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from thriftseg.formats.scores import measure_key
+from thriftseg.formats.spreadsheet import as_text
 from thriftseg.report import wording
-from thriftseg.report.arms import Arm, Comparison
+from thriftseg.report.arms import ArmResult, Comparison
 from thriftseg.report.factors import CONTRASTS, gains
 from thriftseg.report.intervals import Estimate, mean_over_seeds
 from thriftseg.report.study import StudyResults
-from thriftseg.scores import measure_key
-from thriftseg.spreadsheet import as_text
 
 SUMMARY_FORMAT = 2
 TEST_SET_MARK = 6
@@ -53,7 +53,7 @@ def summary_json(study: StudyResults, comparison: Comparison) -> str:
     )
 
 
-def _arm(arm: Arm, study: StudyResults, comparison: Comparison) -> dict[str, object]:
+def _arm(arm: ArmResult, study: StudyResults, comparison: Comparison) -> dict[str, object]:
     miou = comparison.miou(arm)
     test = {
         "miou": miou.mean,

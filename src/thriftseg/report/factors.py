@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from thriftseg.report.arms import Arm, Comparison
+from thriftseg.report.arms import ArmResult, Comparison
 from thriftseg.report.intervals import Estimate
 
 CONTRASTS = {
@@ -15,8 +15,8 @@ CONTRASTS = {
 class Gain:
     setting: str
     """The factors that the two arms share."""
-    arm: Arm
-    over: Arm
+    arm: ArmResult
+    over: ArmResult
     estimate: Estimate
 
 
@@ -31,11 +31,11 @@ def gains(comparison: Comparison, contrast: str) -> list[Gain]:
     ]
 
 
-def varies(arms: list[Arm], factor: str) -> bool:
+def varies(arms: list[ArmResult], factor: str) -> bool:
     return len({arm.factors[factor] for arm in arms if factor in arm.factors}) > 1
 
 
-def setting(arms: list[Arm], arm: Arm, *without: str) -> str:
+def setting(arms: list[ArmResult], arm: ArmResult, *without: str) -> str:
     """An arm's first factor, and those others that vary in the study, in words."""
     words = []
     for place, (factor, value) in enumerate(arm.factors.items()):
@@ -48,16 +48,16 @@ def setting(arms: list[Arm], arm: Arm, *without: str) -> str:
     return ", ".join(words)
 
 
-def grouped(arms: list[Arm], *across: str) -> dict[str, list[Arm]]:
+def grouped(arms: list[ArmResult], *across: str) -> dict[str, list[ArmResult]]:
     """The arms that have the factors `across`, by what else they share."""
-    groups: dict[str, list[Arm]] = {}
+    groups: dict[str, list[ArmResult]] = {}
     for arm in arms:
         if arm.factors.keys() >= set(across):
             groups.setdefault(setting(arms, arm, *across) or "all", []).append(arm)
     return groups
 
 
-def label_series(arms: list[Arm]) -> dict[str, dict[int, Arm]]:
+def label_series(arms: list[ArmResult]) -> dict[str, dict[int, ArmResult]]:
     """Each model's arms by rising number of labels; empty unless the number varies."""
     if not varies(arms, "labels"):
         return {}

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-from thriftseg.scores import mean_iou
+from thriftseg.formats.scores import mean_iou
 
 
 @dataclass(frozen=True)

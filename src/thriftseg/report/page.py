@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from thriftseg.formats.scores import HISTORY_FILE, History
 from thriftseg.report import tables, wording
-from thriftseg.report.arms import Arm, Comparison
+from thriftseg.report.arms import ArmResult, Comparison
 from thriftseg.report.factors import label_series
 from thriftseg.report.figures import COLOURS, Chart, Curve, curve_chart, labels_chart
 from thriftseg.report.intervals import Estimate
 from thriftseg.report.samples import sample_grid
 from thriftseg.report.study import StudyResults
-from thriftseg.scores import HISTORY_FILE, History
 
 TRAINING_CURVES = {
     "val/miou": "Validation mIoU",
@@ -88,12 +88,12 @@ def _training_panels(comparison: Comparison) -> Iterator[Panel]:
             yield Panel(_legend([arm.name for arm in arms]), charts)
 
 
-def _legible_groups(arms: list[Arm]) -> list[list[Arm]]:
+def _legible_groups(arms: list[ArmResult]) -> list[list[ArmResult]]:
     """At most as many arms a chart as there are colours, keeping an encoder's or a model's arms together."""
-    families: dict[object, list[Arm]] = {}
+    families: dict[object, list[ArmResult]] = {}
     for arm in arms:
         families.setdefault(arm.factors.get("encoder", arm.factors.get("model")), []).append(arm)
-    groups: list[list[Arm]] = []
+    groups: list[list[ArmResult]] = []
     for family in families.values():
         if groups and len(groups[-1]) + len(family) <= len(COLOURS):
             groups[-1] += family

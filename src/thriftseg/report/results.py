@@ -4,12 +4,12 @@ import shutil
 from pathlib import Path
 
 from thriftseg.errors import ThriftsegError
-from thriftseg.files import replacing, replacing_folder
+from thriftseg.formats.scores import MODEL_FOLDER
 from thriftseg.report import data_files, page, text
 from thriftseg.report.arms import read_arms
 from thriftseg.report.study import StudyResults
 from thriftseg.report.wording import BEST_FOLDER
-from thriftseg.scores import MODEL_FOLDER
+from thriftseg.runtime.files import replacing, replacing_folder
 
 __all__ = ["StudyResults", "write_results"]
 
@@ -27,7 +27,7 @@ def write_results(study: StudyResults, out: Path) -> str:
     """Returns what to print. Every input is read before anything in `out` changes."""
     comparison = read_arms(study)
     contents = {name: render(study, comparison) for name, render in FILES.items()}
-    model = comparison.ranked[0].best_run.folder / MODEL_FOLDER
+    model = comparison.ranked[0].best_run.folders.trained / MODEL_FOLDER
     if not model.is_dir():
         raise ThriftsegError(f"{model}: the best model is missing. Run `dvc repro` or `dvc pull` to restore it.")
 

@@ -10,11 +10,11 @@ from PIL import Image
 
 from thriftseg.data.overlay import overlay
 from thriftseg.errors import ThriftsegError
-from thriftseg.labels import LabelClass
-from thriftseg.report.arms import Arm, Comparison
+from thriftseg.formats.labels import LabelClass
+from thriftseg.formats.scores import PREDICTIONS_FOLDER
+from thriftseg.report.arms import ArmResult, Comparison
 from thriftseg.report.figures import data_uri
 from thriftseg.report.study import StudyResults
-from thriftseg.scores import PREDICTIONS_FOLDER
 
 MOST_ARMS = 6
 MOST_IMAGES = 8
@@ -23,7 +23,7 @@ LONG_SIDE = 256
 
 @dataclass(frozen=True)
 class Samples:
-    arms: list[Arm]
+    arms: list[ArmResult]
     rows: list[list[str]]
     """For each image: itself, its truth, then each arm's prediction."""
     legend: list[LabelClass]
@@ -53,8 +53,8 @@ def sample_grid(study: StudyResults, comparison: Comparison) -> Samples | None:
     return Samples(arms, rows, legend) if rows else None
 
 
-def _prediction_files(arm: Arm) -> dict[int, Path]:
-    folder = arm.best_run.folder / PREDICTIONS_FOLDER / arm.variant
+def _prediction_files(arm: ArmResult) -> dict[int, Path]:
+    folder = arm.best_run.folders.scored / PREDICTIONS_FOLDER / arm.variant
     return {int(path.stem): path for path in folder.glob("*.png") if path.stem.isdecimal()}
 
 

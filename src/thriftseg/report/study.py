@@ -3,18 +3,26 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from thriftseg.labels import LabelClass
+from thriftseg.formats.labels import LabelClass
+
+
+class RunFolders(NamedTuple):
+    """Laid out as `thriftseg.formats.scores` says."""
+
+    trained: Path
+    scored: Path
 
 
 @dataclass(frozen=True)
 class StudyResults:
     title: str
-    runs: list[Path]
-    """Fine-tuning folders, laid out as `thriftseg.scores` says, in display order."""
+    runs: list[RunFolders]
+    """In display order."""
     pretrainings: dict[str, Path]
     """By name, folders that hold a history."""
     baseline: str | None

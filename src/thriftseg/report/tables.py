@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from statistics import fmean
 
-from thriftseg.console import duration
 from thriftseg.report import wording
-from thriftseg.report.arms import Arm, Comparison
+from thriftseg.report.arms import ArmResult, Comparison
 from thriftseg.report.factors import gains, grouped, label_series, varies
 from thriftseg.report.intervals import Estimate
 from thriftseg.report.wording import MISSING, score
+from thriftseg.runtime.console import duration
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ def labels_table(comparison: Comparison) -> Table | None:
     return Table("mIoU by labels", "Mean test mIoU for each number of labelled images.", header, rows) if rows else None
 
 
-def _mean(comparison: Comparison, arm: Arm | None) -> str:
+def _mean(comparison: Comparison, arm: ArmResult | None) -> str:
     return score(comparison.miou(arm).mean) if arm else MISSING
 
 

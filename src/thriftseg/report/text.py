@@ -2,11 +2,11 @@
 
 import re
 
-from thriftseg.phrases import printable
 from thriftseg.report import wording
 from thriftseg.report.arms import Comparison
 from thriftseg.report.study import StudyResults
 from thriftseg.report.tables import Table, baseline_table, factor_tables, score_table
+from thriftseg.runtime.phrases import printable
 
 # An underscore inside a word, as in pce_crf, is no markup.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")

@@ -2,10 +2,10 @@
 
 from statistics import fmean
 
-from thriftseg.phrases import some_of
-from thriftseg.report.arms import Arm, Comparison
+from thriftseg.report.arms import ArmResult, Comparison
 from thriftseg.report.intervals import Estimate
 from thriftseg.report.study import StudyResults
+from thriftseg.runtime.phrases import some_of
 
 BEST_FOLDER = "best"
 MOST_NAMES = 12
@@ -32,17 +32,17 @@ def reading(estimate: Estimate | None) -> str:
     return estimate.outcome + (" with this seed" if estimate.seeds == 1 else "")
 
 
-def size(arm: Arm) -> str:
+def size(arm: ArmResult) -> str:
     parameters = arm.runs[0].cost.parameters
     return f"{parameters / 1e6:.1f} M" if parameters >= 100_000 else f"{parameters:,}"
 
 
-def speed(arm: Arm) -> str:
+def speed(arm: ArmResult) -> str:
     milliseconds = 1000 * fmean(run.cost.seconds_per_image for run in arm.runs)
     return f"{milliseconds:,.{0 if milliseconds >= 10 else 1}f} ms"
 
 
-def devices(arm: Arm) -> str:
+def devices(arm: ArmResult) -> str:
     return ", ".join(sorted({run.cost.device for run in arm.runs}))
 
 
@@ -75,7 +75,7 @@ def verdict(comparison: Comparison) -> list[str]:
     ]
 
 
-def _certainty(best: Arm, runner_up: Arm, lead: Estimate | None) -> str:
+def _certainty(best: ArmResult, runner_up: ArmResult, lead: Estimate | None) -> str:
     rival = f"the runner-up, {runner_up.name}"
     if lead is None:
         return f"It has no seed in common with {rival}, so the two are not compared."

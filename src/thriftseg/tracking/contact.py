@@ -15,7 +15,7 @@ class _Question(threading.Thread):
         self.failure: str | None = f"no answer in {PATIENCE_SECONDS} s"
 
     def run(self) -> None:
-        from thriftseg.tracking.delivery import connect
+        from thriftseg.tracking.mlflow_writer import connect
 
         try:
             connect().search_experiments(max_results=1)
@@ -29,7 +29,7 @@ _latest: list[_Question] = []
 
 def why_unreachable() -> str | None:
     """None if it answers. A question that still hangs is not asked again."""
-    import thriftseg.tracking.delivery  # noqa: F401  so that importing MLflow isn't counted as waiting
+    import thriftseg.tracking.mlflow_writer  # noqa: F401  so that importing MLflow isn't counted as waiting
 
     if not _latest or not _latest[0].is_alive():
         _latest[:] = [_Question()]

@@ -1,6 +1,6 @@
 """Looking into the MLflow store."""
 
-from thriftseg.tracking.delivery import connect
+from thriftseg.tracking.mlflow_writer import connect
 
 
 def finished_runs() -> list[str]:

@@ -4,7 +4,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from thriftseg import workspace
+from thriftseg.runtime import workspace
 from thriftseg.tracking.store import ARTIFACTS_FOLDER, database_file
 
 _LOCATIONS = (

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from filelock import FileLock
 
-from thriftseg import workspace
+from thriftseg.runtime import workspace
 
 ARTIFACTS_FOLDER = "mlartifacts"
 _SQLITE = "sqlite:///"

@@ -4,16 +4,16 @@ import os
 import sys
 from urllib.parse import urlencode
 
-from thriftseg.console import say
 from thriftseg.errors import ThriftsegError
+from thriftseg.runtime.console import say
 from thriftseg.tracking.contact import public_cause, why_unreachable
-from thriftseg.tracking.courier import deliver_all
 from thriftseg.tracking.store import public_uri, tracking_uri
+from thriftseg.tracking.uploader import upload_all
 
 
 def comparison_links(server: str) -> dict[str, str]:
     """For each experiment, latest first, the charts of its finished fine-tunings on the latest test set, best first."""
-    from thriftseg.tracking.delivery import connect
+    from thriftseg.tracking.mlflow_writer import connect
 
     links, finished = {}, "tags.stage = 'finetune' AND attributes.status = 'FINISHED'"
     for found in connect().search_experiments(filter_string="name != 'Default'", order_by=["last_update_time DESC"]):
@@ -32,7 +32,7 @@ def comparison_links(server: str) -> dict[str, str]:
 
 def serve(port: int) -> None:
     is_remote = tracking_uri().startswith("http")
-    failure = None if deliver_all() else why_unreachable()
+    failure = None if upload_all() else why_unreachable()
     try:
         links = {} if failure else comparison_links(public_uri() if is_remote else f"http://127.0.0.1:{port}")
     except Exception as error:  # every store and transport has its own exceptions

@@ -12,11 +12,11 @@ import torch
 from torch.utils.data import DataLoader
 
 from thriftseg.data.sampling.samples import Key, Samples
-from thriftseg.host import usable_cores
-from thriftseg.plan.recipes import Schedule
-from thriftseg.tasks.task import Batch
+from thriftseg.runtime.host import usable_cores
+from thriftseg.settings.recipes import Schedule
 from thriftseg.training.launch import die_with_parent
 from thriftseg.training.ranks import Ranks
+from thriftseg.training.task import Batch
 
 SEEDS = 2**30
 WORKER_GRACE_SECONDS = 30

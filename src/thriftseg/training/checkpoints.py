@@ -14,10 +14,10 @@ from typing import Any
 import torch
 from filelock import FileLock, Timeout
 
-from thriftseg import workspace
-from thriftseg.console import say
 from thriftseg.errors import ThriftsegError
-from thriftseg.files import replacing
+from thriftseg.runtime import workspace
+from thriftseg.runtime.console import say
+from thriftseg.runtime.files import replacing
 
 UNFINISHED_KEPT = 3
 """For each stage: enough to try other settings and come back to a long training."""

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 
-from thriftseg.host import usable_cores
+from thriftseg.runtime.host import usable_cores
 
 STORE_VARIABLE = "THRIFTSEG_STORE"
 PR_SET_PDEATHSIG = 1

@@ -11,19 +11,19 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from thriftseg.console import Progress, say
 from thriftseg.data.catalog import Pixels
 from thriftseg.data.sampling.samples import Samples
 from thriftseg.errors import ThriftsegError
-from thriftseg.hardware import autocast, autocast_dtype, fixed_shapes, is_out_of_memory
-from thriftseg.plan.recipes import Schedule
-from thriftseg.scores import History
-from thriftseg.tasks.task import Batch, Step, Task
+from thriftseg.formats.scores import History
+from thriftseg.runtime.console import Progress, say
+from thriftseg.runtime.hardware import autocast, autocast_dtype, fixed_shapes, is_out_of_memory
+from thriftseg.settings.recipes import Schedule
 from thriftseg.training.batches import Loader, collate, training_keys, validation_keys
 from thriftseg.training.checkpoints import Checkpoints
 from thriftseg.training.interrupts import deferred_interrupts
 from thriftseg.training.optimisers import build_optimiser, rate_factor
 from thriftseg.training.ranks import Ranks
+from thriftseg.training.task import Batch, Step, Task
 
 CURVE_POINTS = 50
 STEPS_BETWEEN_AGREEMENTS = 10
@@ -45,7 +45,7 @@ class Position:
     recent: dict[str, Tensor] = field(default_factory=dict)
     """Each loss's sum and count since the last point of its curve."""
     best_step: int = 0
-    best_merit: float = -math.inf
+    best_score: float = -math.inf
     best_state: dict[str, Tensor] = field(default_factory=dict)
 
 
@@ -141,7 +141,7 @@ class Trainer:
         own: dict[str, Any] = defaultdict(float)
         with self._evaluating():
             for batch in batches:
-                for name, value in self.task.tally(batch).items():
+                for name, value in self.task.validation_sums(batch).items():
                     own[name] = own[name] + value.double()
         everyone = [sums for sums in self.ranks.gather({name: value.cpu() for name, value in own.items()}) if sums]
         return self.task.metrics({name: torch.stack([sums[name] for sums in everyone]).sum(0) for name in everyone[0]})
@@ -162,8 +162,8 @@ class Trainer:
             metrics = self.evaluate(self._validation)
             self._require_finite(*metrics.values())
             point |= {f"val/{name}": value for name, value in metrics.items()}
-            if self.task.merit(metrics) > position.best_merit:
-                position.best_merit, position.best_step = self.task.merit(metrics), position.step
+            if self.task.score(metrics) > position.best_score:
+                position.best_score, position.best_step = self.task.score(metrics), position.step
                 position.best_state = {name: tensor.clone() for name, tensor in self.task.state_dict().items()}
         for name, value in point.items():
             position.curves.setdefault(name, []).append((position.step, value))

@@ -13,7 +13,7 @@ from timm.layers import convert_sync_batchnorm
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from thriftseg.hardware import default_device
+from thriftseg.runtime.hardware import default_device
 from thriftseg.training.launch import STORE_VARIABLE
 
 LOST_RANK_TIMEOUT = timedelta(minutes=10)

@@ -8,15 +8,16 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from thriftseg.data.catalog import SPLITS, Catalog, LeftOut, Problem
+from thriftseg.data.catalog import Catalog, LeftOut, Problem
 from thriftseg.data.checking.contact_sheet import write_contact_sheet
 from thriftseg.data.checking.problems import LEAVE_OUT_HINT, Blocker, blocker_from
 from thriftseg.data.checking.survey import survey
 from thriftseg.data.sources.detect import read_catalog
 from thriftseg.data.splitting.splits import preview_splits
 from thriftseg.errors import ThriftsegError
-from thriftseg.phrases import printable
-from thriftseg.plan.data_settings import DataSettings
+from thriftseg.formats.splits import SPLITS
+from thriftseg.runtime.phrases import printable
+from thriftseg.settings.data import DataSettings
 
 _MOST_WARNINGS_SHOWN = 40
 

@@ -8,8 +8,8 @@ from PIL import Image, ImageDraw, ImageFont
 from thriftseg.data.checking.survey import Survey, Surveyed
 from thriftseg.data.images import read_image
 from thriftseg.data.overlay import overlay
-from thriftseg.data.threads import map_in_threads
 from thriftseg.errors import ThriftsegError
+from thriftseg.runtime.threads import map_in_threads
 
 _TILE, _COLUMNS, _MOST_TILES, _LINE = 256, 6, 24, 18
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from thriftseg.console import say
 from thriftseg.data.catalog import Problem
 from thriftseg.errors import ThriftsegError
+from thriftseg.runtime.console import say
 
 LEAVE_OUT_HINT = (
     "Mend these files, or leave them out in params.yaml: list names or patterns under data.exclude, "

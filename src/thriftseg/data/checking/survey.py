@@ -14,13 +14,13 @@ from thriftseg.data.catalog import Catalog, LeftOut, Pixels, Problem, Sample
 from thriftseg.data.checking.problems import Blocker, problem_from, stop_on
 from thriftseg.data.images import MAX_PIXELS, read_values
 from thriftseg.data.masks import is_sparse, runs_of
-from thriftseg.data.splitting.likeness import signature
-from thriftseg.data.threads import map_in_threads
+from thriftseg.data.splitting.near_duplicates import signature
 from thriftseg.errors import ThriftsegError
-from thriftseg.labels import VOID
-from thriftseg.models.card import ValueRanges
-from thriftseg.phrases import some_of
-from thriftseg.plan.data_settings import DataSettings
+from thriftseg.formats.card import ValueRanges
+from thriftseg.formats.labels import VOID
+from thriftseg.runtime.phrases import some_of
+from thriftseg.runtime.threads import map_in_threads
+from thriftseg.settings.data import DataSettings
 
 SCALES = (0.125, 0.25, 0.35, 0.5, 0.75, 1.0)
 _PIXELS_ACROSS = 32
@@ -34,7 +34,7 @@ LONGEST_ASPECT = 100
 
 @dataclass(frozen=True, slots=True)
 class Surveyed:
-    sample: Sample
+    sample: Sample = field(hash=False)
     digest: str
     """SHA-256 of the upright pixels, so it is the same whatever the file's name and metadata."""
     height: int

@@ -10,8 +10,8 @@ import numpy as np
 
 from thriftseg.data.catalog import Pixels
 from thriftseg.data.resize import resize_labels
-from thriftseg.labels import PADDING
-from thriftseg.models.card import Scale
+from thriftseg.formats.card import Scale
+from thriftseg.formats.labels import PADDING
 
 PADDING_GREY = 115
 

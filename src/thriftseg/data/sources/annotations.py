@@ -11,13 +11,13 @@ from pydantic import BaseModel, ValidationError
 from thriftseg.data.catalog import Catalog, Problem, Sample
 from thriftseg.data.images import MAX_PIXELS, open_image, pending_orientation
 from thriftseg.data.sources.class_lists import Entry, is_background, is_ignored, label_classes
-from thriftseg.data.sources.names import fold, split_named
+from thriftseg.data.sources.names import split_named
 from thriftseg.data.sources.pairing import Picture, shared_length
 from thriftseg.data.sources.split_lists import apply_split_lists
 from thriftseg.data.sources.tree import Tree
 from thriftseg.errors import ThriftsegError
-from thriftseg.labels import VOID
-from thriftseg.phrases import some_of
+from thriftseg.formats.labels import VOID
+from thriftseg.runtime.phrases import fold, some_of
 
 Model = TypeVar("Model", bound=BaseModel)
 

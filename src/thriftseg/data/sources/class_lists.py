@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from thriftseg.data.sources.names import fold, words
+from thriftseg.data.sources.names import words
 from thriftseg.data.sources.tree import Tree
-from thriftseg.data.tables import read_rows, read_text
 from thriftseg.errors import ThriftsegError
-from thriftseg.labels import MAX_CLASSES, VOID, Colour, LabelClass, default_colour
+from thriftseg.formats.labels import MAX_CLASSES, VOID, Colour, LabelClass, default_colour
+from thriftseg.formats.tables import read_rows, read_text
+from thriftseg.runtime.phrases import fold
 
 _FILE_NAMES = (
     *("labelmap.txt", "_classes.csv", "class_names.txt", "classes.txt", "classes.csv", "class_dict.csv"),

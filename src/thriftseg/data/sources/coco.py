@@ -10,7 +10,7 @@ import numpy as np
 from pycocotools import mask as coco_masks
 from pydantic import BaseModel, Field, NonNegativeInt
 
-from thriftseg.data.catalog import Catalog, Pixels, Problem, Sample, Split
+from thriftseg.data.catalog import Catalog, Pixels, Problem, Sample
 from thriftseg.data.checking.problems import problem_from
 from thriftseg.data.images import image_size, turn_upright
 from thriftseg.data.sources.annotations import (
@@ -28,8 +28,9 @@ from thriftseg.data.sources.names import split_named
 from thriftseg.data.sources.pairing import Picture, sort_pictures
 from thriftseg.data.sources.tree import Tree
 from thriftseg.errors import ThriftsegError
-from thriftseg.labels import VOID
-from thriftseg.phrases import some_of
+from thriftseg.formats.labels import VOID
+from thriftseg.formats.splits import Split
+from thriftseg.runtime.phrases import some_of
 
 warnings.filterwarnings("ignore", category=DeprecationWarning, module="pycocotools")
 _Coordinate = Annotated[float, Field(gt=-1e6, lt=1e6)]

@@ -14,7 +14,7 @@ from PIL import Image
 from thriftseg.data.catalog import Pixels
 from thriftseg.data.sources.voc import DEMO_MARKER, DemoMarker, list_path
 from thriftseg.errors import ThriftsegError
-from thriftseg.labels import VOID, default_colour
+from thriftseg.formats.labels import VOID, default_colour
 
 _SHARES = {"train": 0.08, "val": 0.08, "test": 0.12}
 _FEWEST_IN_SPLIT = 4

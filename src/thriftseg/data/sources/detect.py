@@ -14,7 +14,7 @@ from thriftseg.data.sources.merging import with_shapes
 from thriftseg.data.sources.tree import Tree
 from thriftseg.data.sources.voc import is_pascal_voc, read_pascal_voc
 from thriftseg.errors import ThriftsegError
-from thriftseg.plan.data_settings import DataSettings
+from thriftseg.settings.data import DataSettings
 
 SHAPE_LAYOUTS: tuple[Callable[[Tree], Catalog | None], ...] = (read_labelme, read_coco)
 """Each returns None for a folder without its kind of file. Where two label one image, the later one counts."""

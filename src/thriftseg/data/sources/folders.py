@@ -18,10 +18,10 @@ from thriftseg.data.sources.mask_classes import Meaning, interpret
 from thriftseg.data.sources.mask_values import SOLID_SHARE, Evidence, MaskFacts, examine_mask
 from thriftseg.data.sources.pairing import find_masks_by_content, pair, sort_pictures
 from thriftseg.data.sources.tree import Tree
-from thriftseg.data.threads import map_in_threads
 from thriftseg.errors import ThriftsegError
-from thriftseg.labels import VOID
-from thriftseg.phrases import some_of
+from thriftseg.formats.labels import VOID
+from thriftseg.runtime.phrases import some_of
+from thriftseg.runtime.threads import map_in_threads
 
 _LAYOUT_NAMES = {"labelmap.txt": "CVAT segmentation masks", "_classes.csv": "Roboflow PNG masks"}
 _MOST_IGNORED = 0.1

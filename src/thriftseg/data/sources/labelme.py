@@ -28,8 +28,8 @@ from thriftseg.data.sources.class_lists import clean_name, find_class_list, is_i
 from thriftseg.data.sources.pairing import Picture, sort_pictures
 from thriftseg.data.sources.tree import Tree
 from thriftseg.errors import ThriftsegError
-from thriftseg.labels import VOID
-from thriftseg.phrases import some_of
+from thriftseg.formats.labels import VOID
+from thriftseg.runtime.phrases import some_of
 
 _LINE_WIDTH, _POINT_RADIUS = 10, 5  # as LabelMe draws them
 _Coordinate = Annotated[float, Field(gt=-1e6, lt=1e6)]

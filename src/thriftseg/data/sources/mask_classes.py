@@ -11,8 +11,8 @@ from thriftseg.data.masks import COLOURED, WHITE_16, code_of, colour_of, describ
 from thriftseg.data.sources.class_lists import ClassList, Entry, is_background, is_ignored, label_classes
 from thriftseg.data.sources.mask_values import Evidence, Tally
 from thriftseg.errors import ThriftsegError
-from thriftseg.labels import MAX_CLASSES, VOID, LabelClass, default_colour
-from thriftseg.phrases import some_of
+from thriftseg.formats.labels import MAX_CLASSES, VOID, LabelClass, default_colour
+from thriftseg.runtime.phrases import some_of
 
 _WHITES = frozenset({VOID, WHITE_16})
 _VOC_VOID = code_of(default_colour(VOID))

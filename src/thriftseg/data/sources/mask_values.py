@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from thriftseg.data.masks import WHITE_16, read_stored_mask, runs_of
 from thriftseg.errors import ThriftsegError
-from thriftseg.labels import VOID
+from thriftseg.formats.labels import VOID
 
 MOST_VALUES = 20_000
 """More values than this in one file make it a photo, not a mask with artefacts."""

@@ -8,10 +8,9 @@ import numpy as np
 from thriftseg.data.catalog import Catalog, LeftOut, MaskReader, Pixels
 from thriftseg.data.checking.problems import Blocker
 from thriftseg.data.sources.class_lists import Entry, find_class_list, is_background, label_classes
-from thriftseg.data.sources.names import fold
 from thriftseg.data.sources.tree import Tree
-from thriftseg.labels import VOID
-from thriftseg.phrases import some_of
+from thriftseg.formats.labels import VOID
+from thriftseg.runtime.phrases import fold, some_of
 
 
 def with_shapes(base: Catalog, shapes: Catalog, tree: Tree, *, base_is_named: bool) -> Catalog:

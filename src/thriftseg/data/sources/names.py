@@ -1,15 +1,10 @@
 """What the words in people's folder and file names mean."""
 
 import re
-import unicodedata
 
-from thriftseg.data.catalog import Split
+from thriftseg.formats.splits import SPLIT_WORDS, Split
+from thriftseg.runtime.phrases import fold
 
-SPLIT_WORDS: dict[str, Split] = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
 MASK_WORDS = frozenset(
     {
         *("mask", "masks", "label", "labels", "labelids", "lbl", "annotation", "annotations", "annot", "ann", "anns"),
@@ -27,11 +22,6 @@ IMAGE_WORDS = frozenset(
 POOL_WORDS = frozenset({"unlabelled", "unlabeled", "unannotated", "pool"})
 _FILLER_WORDS = frozenset({"dir", "set", "data", "ground", "labelled", "labeled", "png", "jpg"})
 _ROLE_WORDS = MASK_WORDS | IMAGE_WORDS | POOL_WORDS | _FILLER_WORDS | set(SPLIT_WORDS)
-
-
-def fold(text: str) -> str:
-    """Equal for names that differ only in case or in how their accents are stored."""
-    return unicodedata.normalize("NFC", text).casefold()
 
 
 def words(text: str) -> list[str]:

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from thriftseg.data.catalog import Problem, Split
+from thriftseg.data.catalog import Problem
 from thriftseg.data.images import open_image
-from thriftseg.data.sources.names import IMAGE_WORDS, MASK_WORDS, POOL_WORDS, fold, split_named, subject_of, words
+from thriftseg.data.sources.names import IMAGE_WORDS, MASK_WORDS, POOL_WORDS, split_named, subject_of, words
 from thriftseg.data.sources.tree import Tree
 from thriftseg.errors import ThriftsegError
-from thriftseg.phrases import some_of
+from thriftseg.formats.splits import Split
+from thriftseg.runtime.phrases import fold, some_of
 
 _BY_PRODUCT_FOLDER = re.compile(r"segmentationobject.*|(segmentationclass)?visuali[sz]ations?")
 _BY_PRODUCT_FILE = re.compile(r".*_(gtfine_color|gtfine_instanceids|label_viz)|.*contact.sheet")

@@ -8,7 +8,7 @@ import numpy as np
 
 from thriftseg.data.catalog import Pixels
 from thriftseg.errors import ThriftsegError
-from thriftseg.labels import VOID
+from thriftseg.formats.labels import VOID
 
 STROKE_WIDTH = 3
 _THICKNESS = 2  # what OpenCV draws 3 px wide

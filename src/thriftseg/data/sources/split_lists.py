@@ -8,15 +8,16 @@ from pathlib import Path, PurePosixPath
 
 import yaml
 
-from thriftseg.data.catalog import SPLITS, Catalog, Problem, Sample, Split
+from thriftseg.data.catalog import Catalog, Problem, Sample
 from thriftseg.data.checking.problems import Blocker
 from thriftseg.data.images import IMAGE_SUFFIXES
-from thriftseg.data.sources.names import SPLIT_WORDS, fold, split_named, words
+from thriftseg.data.sources.names import split_named, words
 from thriftseg.data.sources.pairing import core_name
 from thriftseg.data.sources.tree import Tree
-from thriftseg.data.tables import read_rows, read_text
 from thriftseg.errors import ThriftsegError
-from thriftseg.phrases import some_of
+from thriftseg.formats.splits import SPLIT_WORDS, SPLITS, Split
+from thriftseg.formats.tables import read_rows, read_text
+from thriftseg.runtime.phrases import fold, some_of
 
 _NAME_HEADINGS = frozenset({"image", "images", "img", "file", "filename", "name", "id", "path", "mask"})
 _SPLIT_HEADINGS = frozenset({"split", "set", "subset", "partition"})

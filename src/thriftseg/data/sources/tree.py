@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 
 from thriftseg.data.images import IMAGE_SUFFIXES, list_files
-from thriftseg.data.sources.names import fold
-from thriftseg.plan.data_settings import DataSettings
+from thriftseg.runtime.phrases import fold
+from thriftseg.settings.data import DataSettings
 
 
 @dataclass

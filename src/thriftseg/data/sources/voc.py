@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from thriftseg.data.catalog import SPLITS, Catalog, Problem, Sample, Split
+from thriftseg.data.catalog import Catalog, Problem, Sample
 from thriftseg.data.images import list_files
 from thriftseg.data.masks import read_index_mask
 from thriftseg.data.sources.sbd import find_sbd, read_sbd_mask
 from thriftseg.errors import ThriftsegError
-from thriftseg.labels import LabelClass, default_colour
-from thriftseg.plan.data_settings import DataSettings
-from thriftseg.records import Record
+from thriftseg.formats.labels import LabelClass, default_colour
+from thriftseg.formats.records import Record
+from thriftseg.formats.splits import SPLITS, Split
+from thriftseg.settings.data import DataSettings
 
 CLASS_NAMES = (
     *("background", "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow"),

@@ -11,7 +11,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from thriftseg.data.checking.survey import Surveyed
 from thriftseg.data.sources.names import subject_of
-from thriftseg.data.splitting.likeness import Likeness
+from thriftseg.data.splitting.near_duplicates import NearDuplicates
 from thriftseg.errors import ThriftsegError
 
 _ROBOFLOW_COPY = re.compile(r"(.+)\.rf\.[0-9a-f]{32}")
@@ -24,7 +24,7 @@ class Kinship:
     """Images are known by their position in the survey."""
 
     digests: list[str]
-    likeness: Likeness
+    near_duplicates: NearDuplicates
     group_names: list[str | None]
     alike: list[tuple[int, int]]
     """The most alike first."""
@@ -33,9 +33,9 @@ class Kinship:
     def of(cls, items: Sequence[Surveyed], group_by: str | None) -> "Kinship":
         digests = [item.digest for item in items]
         originals = [match and match[1] for match in (_ROBOFLOW_COPY.match(item.sample.image.name) for item in items)]
-        likeness = Likeness([item.signature for item in items])
-        alike = _chains(digests) + _chains(originals) + likeness.pairs()
-        return cls(digests, likeness, _group_names(items, group_by), list(dict.fromkeys(alike)))
+        near_duplicates = NearDuplicates([item.signature for item in items])
+        alike = _chains(digests) + _chains(originals) + near_duplicates.pairs()
+        return cls(digests, near_duplicates, _group_names(items, group_by), list(dict.fromkeys(alike)))
 
     @cached_property
     def neighbours(self) -> dict[int, list[int]]:
@@ -59,7 +59,7 @@ class Kinship:
             matches = [
                 (far, source)
                 for far, source in trials
-                if far not in found and far not in known and self.likeness.are_alike(far, source)
+                if far not in found and far not in known and self.near_duplicates.are_alike(far, source)
             ]
         return found
 

@@ -3,12 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from thriftseg.data.catalog import SPLITS, Split
 from thriftseg.data.checking.survey import Surveyed
-from thriftseg.data.splitting.dealing import Group, deal
 from thriftseg.data.splitting.groups import Kinship
-from thriftseg.data.splitting.splits_file import Place, Row, row_for
-from thriftseg.plan.data_settings import DataSettings
+from thriftseg.data.splitting.splits_file import row_for
+from thriftseg.data.splitting.stratify import Group, stratify
+from thriftseg.formats.splits import SPLITS, Place, Row, Split
+from thriftseg.settings.data import DataSettings
 
 HELD_OUT: tuple[Split, ...] = ("test", "val")
 HELD_OUT_PERCENT = 15
@@ -167,7 +167,7 @@ class Placement:
                     self.places[n] = "train" if self.items[n].sample.split else "none"
                 self.places.setdefault(n, homes.most_common(1)[0][0])
             parts += [(part, split) for split in SPLITS if (part := self.members(group, split))]
-        dealt = deal([self._as_group(*part) for part in parts], targets, self.settings.seed)
+        dealt = stratify([self._as_group(*part) for part in parts], targets, self.settings.seed)
         for (part, _), split in zip(parts, dealt, strict=True):
             self.places |= dict.fromkeys(part, split)
 

@@ -4,14 +4,15 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from thriftseg.data.catalog import SPLITS, LeftOut, Problem, Split
+from thriftseg.data.catalog import LeftOut, Problem
 from thriftseg.data.checking.problems import Blocker, stop_on
 from thriftseg.data.checking.survey import Survey, Surveyed
 from thriftseg.data.splitting.placement import HELD_OUT, HELD_OUT_PERCENT, Placement
-from thriftseg.data.splitting.splits_file import Row, SplitsFile, row_for
-from thriftseg.labels import LabelClass
-from thriftseg.phrases import some_of
-from thriftseg.plan.data_settings import DataSettings
+from thriftseg.data.splitting.splits_file import SplitsFile, row_for
+from thriftseg.formats.labels import LabelClass
+from thriftseg.formats.splits import SPLITS, Row, Split
+from thriftseg.runtime.phrases import some_of
+from thriftseg.settings.data import DataSettings
 
 
 @dataclass(frozen=True)
@@ -22,8 +23,8 @@ class Splits:
     notes: list[str]
     problems: list[Problem]
     left_out: list[LeftOut]
-    groups: dict[Split, list[int]]
-    """For val and test, a number for each labelled image that is shared by those that are not independent."""
+    groups: dict[Surveyed, int]
+    """A number for each labelled image, which those of a split that are not independent share."""
 
 
 def assign_splits(survey: Survey, settings: DataSettings, kept: Path | None) -> Splits:
@@ -83,7 +84,8 @@ def _describe(placement: Placement, classes: list[LabelClass]) -> Splits:
     labelled = {split: [items[n] for n in numbers[split]] for split in SPLITS}
     pool = {split: [items[n] for n in placement.members(placement.pool, split)] for split in SPLITS}
     left_out = [LeftOut(str(items[n].sample.image), reason) for n, reason in sorted(reasons.items())]
-    groups = {split: _group_numbers(placement, numbers[split]) for split in HELD_OUT}
+    clusters = (enumerate(placement.kinship.clusters(members)) for members in numbers.values())
+    groups = {items[n]: number for part in clusters for number, group in part for n in group}
     splits = Splits(labelled, pool, [], [], left_out, groups)
     _report_copies(placement, splits)
     _report_near_duplicates(placement, splits)
@@ -107,11 +109,6 @@ def _describe(placement: Placement, classes: list[LabelClass]) -> Splits:
     if count := len(placement.members(placement.pool, "overlap")):
         splits.notes.append(f"Unlabelled images left out as copies, or as too close to val or test images: {count}.")
     return splits
-
-
-def _group_numbers(placement: Placement, members: list[int]) -> list[int]:
-    group_of = {n: number for number, group in enumerate(placement.kinship.clusters(members)) for n in group}
-    return [group_of[n] for n in members]
 
 
 def _report_copies(placement: Placement, splits: Splits) -> None:

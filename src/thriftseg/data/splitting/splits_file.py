@@ -4,40 +4,18 @@ The file has one section of rows for each data set and choice of split settings 
 from it, so an image that is removed and comes back, or a whole data set, returns to where it was.
 """
 
-import csv
-import io
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
-from typing import Literal, cast, get_args
 
-from thriftseg.data.catalog import SPLITS, Problem, Split
+from thriftseg.data.catalog import Problem
 from thriftseg.data.checking.survey import Surveyed
-from thriftseg.data.sources.names import SPLIT_WORDS, fold
-from thriftseg.data.tables import read_rows
-from thriftseg.errors import ThriftsegError
-from thriftseg.files import replacing
-from thriftseg.spreadsheet import as_text
+from thriftseg.formats.splits import Place, Row, read_splits, write_splits
+from thriftseg.runtime.phrases import fold
 
-FORMAT = "v1"
-Place = Literal[Split, "none", "overlap"]
-"""`none` stays out until the user says otherwise; `overlap` for as long as it would leak."""
-_COLUMNS = ("image", "split", "drawn", "listed_as", "content", "source", "settings", "format")
 _PROTOCOL = re.compile(r"^(seed=\d+(?: given=\S+)?) voc=(\S+)")
-
-
-@dataclass(frozen=True, slots=True)
-class Row:
-    image: str
-    split: Place | None
-    drawn: Place | None = None
-    """What thriftseg chose. A different `split` is a hand edit."""
-    listed_as: str = ""
-    content: str = ""
-    source: str = ""
-    settings: str = ""
 
 
 def row_for(item: Surveyed, split: Place | None = None, drawn: Place | None = None) -> Row:
@@ -53,7 +31,7 @@ class SplitsFile:
     ) -> None:
         """`idle_protocol` is `data.voc_protocol` (empty if unset) for data on which it has no effect."""
         self.path, self.source, self.settings = path, source, settings
-        self._as_read = self._on_disk = _read(path) if path and path.exists() else []
+        self._as_read = self._on_disk = read_splits(path) if path and path.exists() else []
         wanted = [row_for(item) for item in items] if self._on_disk else []
         sources = {"", self._name_on_disk(wanted), source}
         if idle_protocol is not None:
@@ -98,17 +76,8 @@ class SplitsFile:
     def write(self, rows: Sequence[Row]) -> None:
         ours = [replace(row, source=self.source, settings=self.settings) for row in rows]
         every = sorted(ours + self._others, key=_order)
-        if self.path is None or every == sorted(self._as_read, key=_order):
-            return
-        text = io.StringIO()
-        writer = csv.writer(text, lineterminator="\n")
-        writer.writerow(_COLUMNS)
-        writer.writerows([*(as_text(getattr(row, column)) for column in _COLUMNS[:-1]), FORMAT] for row in every)
-        try:
-            with replacing(self.path.resolve(), shared=True) as file:
-                file.write(text.getvalue().encode("utf-8-sig", errors="replace"))
-        except OSError as error:
-            raise ThriftsegError(f"{self.path}: can't be written: {error.strerror}") from error
+        if self.path and every != sorted(self._as_read, key=_order):
+            write_splits(self.path, every)
 
 
 def _is_edited(row: Row) -> bool:
@@ -162,44 +131,3 @@ def _match_typed(wanted: list[Row], rows: list[Row], candidates: list[int]) -> d
             positions[name].append(position)
     named = {number: positions[fold(rows[number].image).replace("\\", "/")] for number in typed}
     return {found[0]: number for number, found in named.items() if len(found) == 1}
-
-
-def _read(path: Path) -> list[Row]:
-    lines = read_rows(path)
-    if not lines:
-        return []
-    headers = ([fold(cell).replace(" ", "_") for cell in cells] for _, cells in lines[:20])
-    start, header = next(((n, names) for n, names in enumerate(headers) if {"image", "split"} <= set(names)), (0, []))
-    if not header:
-        raise ThriftsegError(f"{path}: its header should name the columns `image` and `split`")
-    rows: dict[tuple[str, ...], Row] = {}
-    for line, cells in lines[start + 1 :]:
-        if [fold(cell) for cell in cells] == header:
-            continue
-        row = _parse(dict(zip(header, cells, strict=False)), f"{path}, line {line}")
-        if rows.setdefault((row.image, row.listed_as, row.content, row.source, row.settings), row).split != row.split:
-            raise ThriftsegError(f"{path}, line {line}: {row.image} is listed twice, with different splits")
-    return [row for row in rows.values() if row.image]
-
-
-def _parse(cells: dict[str, str], where: str) -> Row:
-    if fold(cells.get("format", "")) not in ("", FORMAT):
-        raise ThriftsegError(f"{where}: format {cells['format']} may come from a newer thriftseg: upgrade")
-    places: list[Place | None] = []
-    for column in ("split", "drawn"):
-        word = fold(cells.get(column, ""))
-        if (place := SPLIT_WORDS.get(word, word)) not in ("", *get_args(Place)):
-            raise ThriftsegError(f"{where}: {column} should be train, val, test or none, not {cells[column]}")
-        places.append(cast(Place, place) or None)
-    image, listed_as, content, source, settings = (
-        _unescaped(cells.get(column, "")) for column in ("image", "listed_as", "content", "source", "settings")
-    )
-    if fold(listed_as) not in ("", "labelled", "unlabelled", *SPLITS):
-        raise ThriftsegError(
-            f"{where}: listed_as has been changed to {listed_as}; only the split column is for editing"
-        )
-    return Row(image, places[0], places[1], fold(listed_as), fold(content), source, settings)
-
-
-def _unescaped(cell: str) -> str:
-    return cell[1:] if as_text(cell[1:]) == cell else cell

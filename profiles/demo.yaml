@@ -1,0 +1,83 @@
+# Generated images, in minutes on a CPU. Their scores say nothing about real data.
+# A value that ../params.yaml sets wins; its comments say what the settings mean.
+
+data:
+  source: demo
+  voc_protocol: auto
+  mirror: none
+  archives: data/archives
+  demo_images: 600
+  seed: 0
+  grow_test: false
+  keep_overlap: false
+  group_by: none
+  exclude: []
+  skip_bad_files: false
+  value_255: auto
+  train_images: all
+  scale: whole
+  pool_side: 96
+  overhead: false
+
+encoder: resnet18
+skip: []
+
+pretrain:
+  corruption: all
+  seed: 0
+  start: random
+  pool_fraction: 1
+  cutout:
+    sides: [2, 8]
+    cells: [4, 12]
+    share: none
+    shape: rectangle
+    placement: uniform
+  reconstruction:
+    epochs: 8
+    batch_size: 16
+    size: 64
+    optimiser: adam
+    learning_rate: 0.001
+    weight_decay: 0
+    decay: cosine
+    final_rate: 0.01
+    warmup: 0.05
+    validations: 4
+    precision: auto
+    hidden_only: false
+  barlow:
+    epochs: 8
+    batch_size: 32
+    size: 48
+    optimiser: lars
+    learning_rate: 0.8
+    weight_decay: 1.0e-6
+    decay: cosine
+    final_rate: 0.001
+    warmup: 0.05
+    validations: 4
+    precision: auto
+    projector: [256, 256, 256]
+    redundancy_weight: 0.005
+    cutout: false
+
+finetune:
+  seeds: [0, 1, 2]
+  epochs: 30
+  batch_size: 16
+  size: 64
+  optimiser: adamw
+  learning_rate: 0.002
+  weight_decay: 0.01
+  decay: cosine
+  final_rate: 0.01
+  warmup: 0.05
+  validations: 5
+  precision: auto
+  short_side: size
+  zoom: none
+  loss: both
+  label_smoothing: 0
+  encoder_rate: 0.001
+  imagenet_encoder_rate: 0.0005

@@ -1,0 +1,18 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from thriftseg.cli.options import Settings
+
+
+def init(
+    folder: Annotated[Path, Argument(help="Where the study goes.")],
+    data: Annotated[Path, Option(help="Your images and masks. They are only read.")],
+    study: Annotated[Literal["few-labels", "pretraining", "scribbles"], Option()] = "few-labels",
+    settings: Settings = None,
+) -> None:
+    """Set up a study of your own data; `thriftseg run` in its folder runs it."""
+    from thriftseg.project.create import create_project
+
+    create_project(folder, data, study, settings or [])

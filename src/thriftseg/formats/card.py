@@ -1,0 +1,106 @@
+"""The JSON half of a saved model. Reading it needs no torch."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from thriftseg.formats.labels import LabelClass
+from thriftseg.formats.records import Record
+
+CARD_FILE = "model.json"
+WEIGHTS_FILE = "weights.safetensors"
+
+
+class Normalisation(Record):
+    """Per band, on the 0..1 scale."""
+
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+
+
+class Scale(Record):
+    """The size at which a model sees an image: a fixed short side, or a fixed share of the image's own size."""
+
+    short_side: int | None = Field(default=None, ge=1)
+    factor: float | None = Field(default=None, gt=0)
+
+    @model_validator(mode="after")
+    def _has_one_rule(self) -> Self:
+        if (self.short_side is None) == (self.factor is None):
+            raise ValueError("give either short_side or factor")
+        return self
+
+    def size_for(self, height: int, width: int) -> tuple[int, int]:
+        factor = self.factor or (self.short_side or 0) / min(height, width)
+        return max(1, round(height * factor)), max(1, round(width * factor))
+
+
+class ValueRanges(Record):
+    """The values that count as black and as white in images of more than 8 bits. None: training had no such image."""
+
+    integer: tuple[float, float] | None = None
+    floating: tuple[float, float] | None = None
+
+
+class StudyImages(Record):
+    """The labelled images of a model's study, each by the start of its pixels' SHA-256."""
+
+    train: list[str]
+    val: list[str]
+    test: list[str]
+
+
+NetworkName = Literal["unet", "deeplab", "foundation"]
+
+
+class Architecture(Record):
+    network: NetworkName
+    encoder: str
+    """A timm architecture without its weights' tag (`resnet34`), or `vgg16_bn_sobel`."""
+    bands: int = Field(default=3, ge=1)
+
+
+class Origin(Record):
+    """Where weights came from."""
+
+    arm: str
+    seed: int | None = None
+    fingerprint: str | None = None
+    """Identifies the training; its MLflow run carries the same value as a tag."""
+    notes: list[str] = []
+
+
+class ModelCard(Record):
+    format: Literal[2] = 2
+    kind: Literal["segmentation"] = "segmentation"
+    architecture: Architecture
+    classes: list[LabelClass]
+    normalisation: Normalisation
+    scale: Scale
+    origin: Origin
+    value_ranges: ValueRanges = ValueRanges()
+    images: StudyImages | None = None
+
+    @model_validator(mode="after")
+    def _normalises_each_band(self) -> Self:
+        if not len(self.normalisation.mean) == len(self.normalisation.std) == self.architecture.bands:
+            raise ValueError("needs a mean and a deviation for each band")
+        return self
+
+    @classmethod
+    def migrated(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        if stored.get("format") == 1:  # these models were trained on fixed ranges
+            return stored | {"format": 2, "value_ranges": {"integer": (0, 65535), "floating": (0, 1)}}
+        return stored
+
+
+class PretrainedCard(Record):
+    """A starting point for fine-tuning. Its tensors are named as in the network: `encoder.*`, `decoder.*`."""
+
+    format: Literal[1] = 1
+    kind: Literal["pretrained"] = "pretrained"
+    encoder: str
+    parts: list[Literal["encoder", "decoder"]]
+    """What the weights cover; empty for a random start."""
+    normalisation: Normalisation
+    origin: Origin

@@ -1,0 +1,59 @@
+"""Training on the real labels and on those that the best model gave the pool."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from thriftseg.data.index import pool
+from thriftseg.data.packs import Pack
+from thriftseg.data.sampling.samples import Joined, Key, Samples, Subset
+from thriftseg.formats.records import Record
+from thriftseg.methods.student.settings import Student
+from thriftseg.methods.supervised.task import FinetuningSetup, SupervisedTask
+from thriftseg.runtime.workspace import PSEUDO_LABELS
+
+PSEUDO_INDEX, PSEUDO_MASKS = PSEUDO_LABELS / "index.json", PSEUDO_LABELS / "masks"
+MOST_REPEATS = 4
+
+
+class PseudoLabels(Record):
+    """Lies beside the pack of pseudo-labels."""
+
+    teacher: str
+    numbers: list[int]
+    """Of the labelled images, in the whole pool."""
+    classes: list[list[int]]
+    """Those that cover a noticeable part of each."""
+
+
+@dataclass
+class _PseudoLabelled:
+    images: Samples
+    masks: Pack
+
+    def __len__(self) -> int:
+        return len(self.masks)
+
+    def __getitem__(self, key: Key) -> dict[str, Any]:
+        return {**self.images[key], "mask": self.masks[key[0]]}
+
+
+class StudentTask(SupervisedTask):
+    def __init__(self, method: Student, setup: FinetuningSetup) -> None:
+        index, share = PseudoLabels.read(PSEUDO_INDEX), method.labelled_share
+        taught = Subset(_PseudoLabelled(Subset(pool(), index.numbers), Pack(PSEUDO_MASKS)), _balanced(index.classes))
+        repeats = math.ceil(len(taught) * share / (1 - share) / len(setup.train))
+        super().__init__(method, replace(setup, train=Joined(taught, *[setup.train] * repeats)))
+
+
+def _balanced(classes: list[list[int]]) -> list[int]:
+    """Each image's number, repeated by the root of how rare its rarest class is: mIoU weighs all classes alike."""
+    images_with = np.bincount([label for present in classes for label in present], minlength=1)
+    rarest = np.array([images_with[present].min(initial=len(classes)) for present in classes])
+    repeats = np.sqrt(np.percentile(rarest, 90) / rarest).round().clip(1, MOST_REPEATS)
+    return np.repeat(np.arange(len(classes)), repeats.astype(int)).tolist()
+
+
+TASK = StudentTask

@@ -1,0 +1,61 @@
+"""Tells the user where a study is, and how long remains.
+
+DVC chooses the order and skips what is cached, so stages count themselves, in the folder that `plan` empties.
+"""
+
+import time
+
+from thriftseg.data.index import LABELLED_INDEX, PIXELS, LabelledIndex, pool
+from thriftseg.data.packs import Pack
+from thriftseg.formats.records import Record
+from thriftseg.formats.splits import SPLITS
+from thriftseg.runtime import workspace
+from thriftseg.runtime.console import duration, say
+from thriftseg.studies.plans import FinetunePlan, read_plan
+from thriftseg.tracking.run_tags import Context
+
+STARTED = workspace.PLANS / "started"
+FORECAST_FILE = workspace.PLANS / "forecast.json"
+SETTLING_SECONDS = 60
+"""Until about this much has run, the forecast counts for more than the pace so far."""
+
+
+class Forecast(Record):
+    made_at: float
+    seconds: dict[str, float]
+    features_seconds: float = 0
+    frozen: list[str] = []
+    """The stages of which the first to run computes the features."""
+
+    def seconds_left(self, finished: set[str], now: float) -> float:
+        done = sum(seconds for stage, seconds in self.seconds.items() if stage in finished)
+        done += self.features_seconds * any(stage in finished for stage in self.frozen)
+        pace = (now - self.made_at + SETTLING_SECONDS) / (done + SETTLING_SECONDS)
+        return pace * (sum(self.seconds.values()) + self.features_seconds - done)
+
+
+def announce(stage: str, context: Context, *, forecast: bool) -> None:
+    STARTED.mkdir(parents=True, exist_ok=True)
+    finished = {file.name for file in STARTED.iterdir()} - {stage}
+    (STARTED / stage).touch()
+    line = f"Stage {len(finished) + 1} of at most {len(context.stages)}: {stage}"
+    if forecast:
+        if not FORECAST_FILE.exists():
+            _make_forecast(context).write(FORECAST_FILE)
+        left = Forecast.read(FORECAST_FILE).seconds_left(finished, time.time())
+        line += f" (about {duration(left)} left in all, less what is cached)"
+    say(line)
+
+
+def _make_forecast(context: Context) -> Forecast:
+    from thriftseg.pipeline.estimate import DataSize, estimate  # brings torch, which the early stages do without
+
+    plans = {stage: read_plan(kind, workspace.PLANS / f"{stage}.json") for stage, kind in context.stages.items()}
+    finetunings = {stage: plan for stage, plan in plans.items() if isinstance(plan, FinetunePlan)}
+    scale = next(iter(finetunings.values())).scale.factor or 1
+    index, stored = LabelledIndex.read(LABELLED_INDEX), Pack(PIXELS).index.shapes
+    shapes = [(round(shape[0] / scale), round(shape[1] / scale)) for shape in stored]
+    train, val, test = ([shapes[number] for number in index.numbers(split)] for split in SPLITS)
+    seconds, features_seconds, _ = estimate(plans, DataSize(train, val, test, len(pool("train")), len(index.classes)))
+    frozen = [stage for stage, plan in finetunings.items() if plan.method.cached_views]
+    return Forecast(made_at=time.time(), seconds=seconds, features_seconds=features_seconds, frozen=frozen)

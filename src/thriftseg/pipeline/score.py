@@ -1,0 +1,67 @@
+"""Scores every model. It is apart from training, so that a change in how models predict retrains none."""
+
+import math
+import shutil
+from pathlib import Path
+
+from filelock import FileLock
+
+from thriftseg.formats import scores
+from thriftseg.formats.card import CARD_FILE, ModelCard
+from thriftseg.pipeline.job import Job, files_hash
+from thriftseg.pipeline.scorer import VALIDATION_PICTURES, Scorer
+from thriftseg.runtime import workspace
+from thriftseg.runtime.files import replacing_folder, text_hash
+from thriftseg.runtime.hardware import describe
+from thriftseg.studies.plans import FinetunePlan, ScorePlan
+
+
+def run(plan: ScorePlan, job: Job) -> None:
+    """Each model's scores are kept, so another arm or seed costs only its own, and a kill loses one model's."""
+    data = files_hash([workspace.IMAGES, workspace.MASKS])
+    for training in plan.trainings:
+        key = text_hash(plan.code, plan.postprocess, training.model_dump_json(), files_hash([training.out]), data)
+        kept = workspace.state_folder("scores") / key
+        with FileLock(f"{kept}.lock"):
+            if not kept.exists():
+                with replacing_folder(kept) as folder:
+                    _score(training, plan.postprocess, folder)
+        shutil.copytree(kept, workspace.scored(training.out), dirs_exist_ok=True)
+        _track(training, kept, job)
+
+
+def _score(training: FinetunePlan, postprocess: bool, folder: Path) -> None:
+    scorer = Scorer(training)
+    assert scorer.card.images
+    factors = training.factors | ({"labels": len(scorer.card.images.train)} if training.labels.budget else {})
+    for variant in ("plain", "crf") if postprocess else ("plain",):
+        scores.Score(
+            arm=training.arm + "+crf" * (variant == "crf"),
+            factors=factors | ({"postprocessing": variant.replace("plain", "none")} if postprocess else {}),
+            seed=training.seed,
+            budget=training.labels.budget or 100,
+            test_set=scorer.index.test_set,
+            split_hash=scorer.index.split_hash,
+            classes=[label.name for label in scorer.card.classes],
+            val=scorer.count("val", variant, folder),
+            test=scorer.count("test", variant, folder),
+        ).write(folder / scores.SCORES_FOLDER / f"{variant}.json", indent=None)
+    scores.Cost(
+        parameters=sum(parameter.numel() for parameter in scorer.network.parameters()),
+        training_seconds=float((training.out / scores.SECONDS_FILE).read_text()),
+        seconds_per_image=scorer.seconds_per_image(),
+        device=describe(scorer.device),
+    ).write(folder / scores.COST_FILE)
+
+
+def _track(training: FinetunePlan, folder: Path, job: Job) -> None:
+    metrics = {}
+    for file in (folder / scores.SCORES_FOLDER).iterdir():
+        score, suffix = scores.Score.read(file), "_crf" * (file.stem == "crf")
+        for split, counts in (("val", score.val), ("test", score.test)):
+            metrics[f"{scores.measure_key(counts.sparse)}{suffix}/{split}"] = counts.miou()
+        if not score.test.sparse:
+            by_class = zip(score.classes, scores.class_iou(score.test.array().sum(0)).tolist(), strict=True)
+            metrics |= {f"test_iou{suffix}/{name}": iou for name, iou in by_class if math.isfinite(iou)}
+    fingerprint = ModelCard.read(training.out / scores.MODEL_FOLDER / CARD_FILE).origin.fingerprint
+    job.log.amend(str(fingerprint), metrics, {"test_set": score.test_set}, folder / VALIDATION_PICTURES)

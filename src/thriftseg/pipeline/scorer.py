@@ -1,0 +1,102 @@
+"""Scores a trained model on val and test, as `predict` would use it: on images and masks at their own size."""
+
+import io
+import time
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+
+from thriftseg.data.bit_depth import to_eight_bits
+from thriftseg.data.catalog import Pixels
+from thriftseg.data.images import upright_values
+from thriftseg.data.index import LABELLED_INDEX, ORIGINAL_FILES, PIXELS, LabelledIndex
+from thriftseg.data.overlay import overlay
+from thriftseg.data.packs import Pack
+from thriftseg.data.resize import centre_square, resize_image, resize_labels
+from thriftseg.formats.card import Scale
+from thriftseg.formats.labels import palette
+from thriftseg.formats.scores import MODEL_FOLDER, PREDICTIONS_FOLDER, SplitCounts, pixel_counts
+from thriftseg.formats.splits import Split
+from thriftseg.inference.segmenter import Segmenter
+from thriftseg.models.feature_cache import CachedFoundation
+from thriftseg.models.networks.foundation import Foundation
+from thriftseg.models.storage import load_model
+from thriftseg.runtime.console import Progress
+from thriftseg.runtime.hardware import default_device
+from thriftseg.studies.plans import FinetunePlan
+
+SHOWN_IMAGES = 8
+SHOWN_SIDE = 224
+TIMED_IMAGES, TIMED_SECONDS = 7, 2
+VALIDATION_PICTURES = "pictures"
+
+
+class Scorer:
+    def __init__(self, training: FinetunePlan) -> None:
+        self.card, self.network = load_model(training.out / MODEL_FOLDER)
+        self.index, self.device = LabelledIndex.read(LABELLED_INDEX), default_device()
+        self._name, network = f"{training.arm}, seed {training.seed}", self.network
+        network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if training.method.cached_views and isinstance(network, Foundation):
+            network = CachedFoundation(network, self.card.architecture.bands, self.device)
+        self._segmenter = Segmenter(self.card, network, self.device)
+
+    def count(self, split: Split, variant: str = "plain", pictures: Path | None = None) -> SplitCounts:
+        samples, classes, crf = self.index.held_out(split), len(self.card.classes), variant == "crf"
+        shown = set(np.linspace(0, len(samples) - 1, SHOWN_IMAGES).round().astype(int).tolist())
+        counts, columns = [], []
+        with Progress(f"Scoring {self._name}, on {split}" + " with the CRF" * crf, len(samples)) as progress:
+            for number, prediction in enumerate(self._segmenter.predict_many(self._images(split), crf=crf)):
+                sample = samples[number, 0]
+                counts.append(pixel_counts(sample["mask"], prediction, classes).tolist())
+                if pictures and number in shown and split == "test":
+                    _save(self._small(prediction), pictures / PREDICTIONS_FOLDER / variant / f"{number}.png")
+                elif pictures and number in shown:
+                    columns.append(self._column(sample["image"], sample["mask"], prediction))
+                progress.advance()
+        if pictures and columns:
+            _save(Image.fromarray(np.hstack(columns)), pictures / VALIDATION_PICTURES / f"validation-{variant}.png")
+        images = [self.index.images[number] for number in samples.numbers]
+        names, groups = [image.name for image in images], [image.group for image in images]
+        return SplitCounts(names=names, counts=counts, groups=groups, sparse=self.index.is_sparse(split))
+
+    def seconds_per_image(self) -> float:
+        """The median over a few test images, one at a time and with no cached features."""
+        segmenter, times = Segmenter(self.card, self.network, self.device), []
+        for image in islice(self._images("test"), TIMED_IMAGES):
+            started = time.perf_counter()
+            segmenter.predict(image)
+            times.append(time.perf_counter() - started)
+            if sum(times) > TIMED_SECONDS:
+                break
+        return float(np.median(times))
+
+    def _images(self, split: Split) -> Iterator[Pixels]:
+        files, stored = Pack(ORIGINAL_FILES), Pack(PIXELS)
+        for number in self.index.numbers(split):
+            if not files[number].size:
+                yield stored[number]
+                continue
+            with Image.open(io.BytesIO(files[number].data)) as original:
+                pixels = to_eight_bits(upright_values(original), self.index.value_ranges)
+            yield pixels
+
+    def _small(self, prediction: Pixels) -> Image.Image:
+        size = Scale(short_side=min(SHOWN_SIDE, *prediction.shape)).size_for(*prediction.shape)
+        picture = Image.fromarray(resize_labels(prediction, *size))
+        picture.putpalette(palette(self.card.classes))
+        return picture
+
+    def _column(self, image: Pixels, *masks: Pixels) -> Pixels:
+        square = resize_image(centre_square(image), SHOWN_SIDE, SHOWN_SIDE)
+        labels = (resize_labels(centre_square(mask), SHOWN_SIDE, SHOWN_SIDE) for mask in masks)
+        return np.vstack([square, *(overlay(square, mask, self.card.classes) for mask in labels)])
+
+
+def _save(picture: Image.Image, file: Path) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    picture.save(file)

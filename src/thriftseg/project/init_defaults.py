@@ -1,0 +1,41 @@
+"""The settings that `init` changes from a profile's, which were chosen for PASCAL VOC."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from thriftseg.data.checking.survey import Survey
+from thriftseg.data.splitting.splits import Splits
+from thriftseg.settings.recipes import Schedule
+from thriftseg.studies.pretraining import PretrainingStudy
+from thriftseg.studies.scribbles import ScribblesStudy
+from thriftseg.studies.study import Study
+
+LARGEST_WHOLE_SIDE = 384
+"""Where the masks' detail needs a longer short side than this, models train on crops instead of whole images."""
+# How many training images the profiles' numbers of epochs are meant for.
+PROFILE_POOL = {"demo": 300, "quick": 3211, "paper": 21243}
+PROFILE_LABELLED = {"demo": 48, "quick": 209, "paper": 1358}
+
+
+def init_defaults(study: Study, found: Survey, splits: Splits) -> dict[str, Any]:
+    scale = found.suggested_scale()
+    short_side = np.median([min(item.height, item.width) for item in found.labelled])
+    chosen: dict[str, Any] = {"data": {"scale": scale if scale * short_side > LARGEST_WHOLE_SIDE else "whole"}}
+    labelled = len(splits.labelled["train"])
+    if isinstance(study, ScribblesStudy):  # the published subset and scribbles are VOC's
+        chosen["data"] |= {"weak_labels": "scribbles", "train_images": "all"}
+    if isinstance(study, PretrainingStudy | ScribblesStudy):
+        chosen["finetune"] = _same_steps(study.finetune, PROFILE_LABELLED[study.profile], labelled)
+    if isinstance(study, PretrainingStudy):
+        pool = len(splits.pool["train"]) or labelled
+        chosen["pretrain"] = {
+            name: _same_steps(getattr(study.pretrain, name), PROFILE_POOL[study.profile], pool)
+            for name in ("reconstruction", "barlow")
+        }
+    return chosen
+
+
+def _same_steps(schedule: Schedule, meant_for: int, images: int) -> dict[str, int]:
+    return {"epochs": math.ceil(schedule.total_steps(meant_for) / schedule.steps_per_epoch(images))}

@@ -1,0 +1,44 @@
+"""The `data` section of params.yaml."""
+
+import re
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
+
+from thriftseg.formats.records import Record
+from thriftseg.settings.values import NoneIs
+
+
+def _compiles(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"should be `folder` or a regular expression ({error})") from error
+    return pattern
+
+
+class DataSettings(Record):
+    source: str = Field(min_length=1)
+    """`demo`, `voc` or a path."""
+    voc_protocol: Annotated[
+        Annotated[Literal["2007", "2012", "2012-aug"], BeforeValidator(str)] | None, NoneIs("auto")
+    ] = None
+    """Which lists of a VOCdevkit are train, val and test. None: the fullest of 2012 and 2007 that is there."""
+    mirror: Annotated[str | None, NoneIs("none")] = None
+    archives: str = "data/archives"
+    demo_images: int = Field(default=600, ge=40)
+    seed: int = Field(default=0, ge=0)
+    grow_test: bool = False
+    """Lets new labelled images join a test split that splits.csv already holds."""
+    keep_overlap: bool = False
+    group_by: Annotated[Annotated[str, AfterValidator(_compiles)] | None, NoneIs("none")] = None
+    """`folder`, or a regular expression whose first group (or whole match) in the file name names the group."""
+    exclude: Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)] = []
+    skip_bad_files: bool = False
+    value_255: Literal["auto", "class", "ignore"] = "auto"
+    train_images: PositiveInt | Literal["all"] = "all"
+    weak_labels: Annotated[str | None, NoneIs("none")] = None
+    """`scribbles` or `clicks` (simulated from the masks), `scribblesup` (download), or a folder."""
+    scale: Annotated[Annotated[float, Field(gt=0, le=4)] | None, NoneIs("whole")] = None
+    pool_side: int = Field(default=384, ge=32)
+    overhead: bool = False

@@ -1,0 +1,4 @@
+from thriftseg.pipeline.stage import run_stage
+
+if __name__ == "__main__":
+    run_stage("score")

@@ -1,0 +1,114 @@
+# The settings for a GPU; this study has no paper.
+# A value that ../params.yaml sets wins; its comments say what the settings mean.
+
+data:
+  source: voc
+  voc_protocol: "2007"
+  mirror: none
+  archives: data/archives
+  demo_images: 600
+  seed: 0
+  grow_test: false
+  keep_overlap: false
+  group_by: none
+  exclude: []
+  skip_bad_files: false
+  value_255: auto
+  train_images: all
+  weak_labels: none
+  scale: whole
+  pool_side: 512
+  overhead: false
+
+finetune:
+  seeds: [0, 1, 2]
+  budgets: [25, 50, 100]
+  dinov2:
+    runs: all
+    encoder: vit_small_patch14_dinov2
+    frozen: false
+    views: 2
+    steps: 2000
+    batch_size: 16
+    size: 518
+    short_side: 518
+    zoom: [0.5, 2]
+    loss: both
+    label_smoothing: 0.1
+    optimiser: adamw
+    learning_rate: 0.0002
+    encoder_rate: 5.0e-6
+    weight_decay: 0.05
+    decay: poly
+    final_rate: 0.01
+    warmup: 0.02
+    validations: 10
+    precision: auto
+  unet:
+    runs: all
+    encoder: resnet34
+    steps: 3000
+    batch_size: 16
+    size: 384
+    short_side: size
+    zoom: [0.67, 1.5]
+    loss: both
+    label_smoothing: 0
+    optimiser: adamw
+    learning_rate: 0.002
+    encoder_rate: 0.0001
+    weight_decay: 0.05
+    decay: cosine
+    final_rate: 0.01
+    warmup: 0.05
+    validations: 10
+    precision: auto
+  consistency:
+    runs: full
+    confidence: 0.95
+    ema_decay: 0.996
+    steps: 6000
+    batch_size: 8
+    size: 518
+    short_side: 518
+    zoom: [0.5, 2]
+    loss: both
+    label_smoothing: 0
+    optimiser: adamw
+    learning_rate: 0.0002
+    encoder_rate: 5.0e-6
+    weight_decay: 0.05
+    decay: poly
+    final_rate: 0.01
+    warmup: 0.05
+    validations: 10
+    precision: auto
+
+student:
+  runs: full
+  model: unet
+  confidence: 0.7
+  labelled_share: 0.1
+  pool_images: all
+  steps: 20000
+  batch_size: 32
+  size: 384
+  short_side: size
+  zoom: [0.67, 1.5]
+  loss: both
+  label_smoothing: 0
+  optimiser: adamw
+  learning_rate: 0.002
+  encoder_rate: 0.0001
+  weight_decay: 0.05
+  decay: cosine
+  final_rate: 0.01
+  warmup: 0.05
+  validations: 20
+  precision: auto
+
+crf_loss:
+  weight: 2
+  start: 0.2
+  sigma_rgb: 15
+  sigma_xy: 0.1

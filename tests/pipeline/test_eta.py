@@ -1,0 +1,21 @@
+import pytest
+
+from thriftseg.pipeline.eta import Forecast
+
+FORECAST = Forecast(made_at=100, seconds={"a": 6000, "b": 3000, "c": 1000})
+
+
+def test_the_time_left_starts_as_the_forecast():
+    assert FORECAST.seconds_left({"split"}, now=100) == 10_000
+
+
+@pytest.mark.parametrize("pace", [0.5, 1, 3])
+def test_the_time_left_follows_the_pace_so_far(pace):
+    assert FORECAST.seconds_left({"split", "a"}, now=100 + 6000 * pace) == pytest.approx(4000 * pace, rel=0.02)
+
+
+@pytest.mark.parametrize("first", ["a", "b"])
+def test_features_are_done_with_whichever_frozen_stage_runs_first(first):
+    forecast = Forecast(made_at=0, seconds={"a": 20, "b": 20}, features_seconds=300, frozen=["a", "b"])
+    assert forecast.seconds_left(set(), now=0) == 340
+    assert forecast.seconds_left({first}, now=320) == 20

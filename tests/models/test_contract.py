@@ -78,7 +78,7 @@ def test_onnx_takes_pixels_of_any_size(saved, tmp_path):
     for size in [(3, 5), (64, 64), (90, 61)]:
         images = np.random.default_rng(0).integers(0, 256, (3, *size, 3), dtype=np.uint8)
         masks, probabilities = session.run(None, {"image": images})
-        assert np.abs(probabilities[2] - segmenter.probabilities(images[2]).numpy()).mean() < 0.005
+        assert np.abs(probabilities[2] - segmenter.probabilities(images[2]).numpy()).mean() < 0.002
         assert (masks[2] == segmenter.predict(images[2])).mean() >= 0.99
 
 

@@ -130,7 +130,7 @@ def test_a_temporary_experiment_and_four_queued_at_once_land_in_one_new_store(pr
         assert [(info.run_name, info.status) for info in own if "@" in info.run_name] == [("finetune@cc-0", "FINISHED")]
         assert experiment in shown
     header = project.run("thriftseg", "experiments", "--md").splitlines()[0]
-    assert [cell.strip()[:3] for cell in header.strip("|").split("|")] == ["Exp", "cc@", "fin"]
+    assert [cell.strip()[:3] for cell in header.strip("|").split("|")] == ["Exp", "Sta", "cc@", "fin"]
 
 
 def test_push_and_pull_lose_no_training_not_even_a_deselected_arms(project, tmp_path):

@@ -19,7 +19,7 @@ from thriftseg.errors import ThriftsegError
 from thriftseg.pipeline.in_process import own_root
 from thriftseg.project.create import create_project
 from thriftseg.studies.dvc_file import require_current
-from thriftseg.studies.params import STUDIES, read_params
+from thriftseg.studies.params import STUDIES, idle_profile_note, read_params
 from thriftseg.studies.template import template_root
 
 TINY_UNET = [
@@ -59,6 +59,7 @@ def test_init_copies_a_study_and_states_disk_and_time(tmp_path, photos, study, c
     assert (settings.study, settings.data.source, settings.data.scale) == (study, str(photos), None)
     typed = yaml.safe_load((tmp_path / "study/params.yaml").read_bytes())
     assert "null" not in yaml.safe_dump(typed | {"weights": ""})
+    assert idle_profile_note(typed) is None and "changes nothing" in idle_profile_note(typed | {"profile": "paper"})
     with own_root(tmp_path / "study"):
         require_current(settings)
         with Repo() as repo:

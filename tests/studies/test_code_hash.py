@@ -24,6 +24,7 @@ def plans(tmp_path_factory):
 def hashes(plans):
     code_hash.code_hash.cache_clear()
     code_hash._module.cache_clear()
+    code_hash._outlined.cache_clear()
     return {name: with_code_hash(plan).code for name, plan in plans.items()}
 
 

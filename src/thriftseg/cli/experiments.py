@@ -3,7 +3,7 @@ from typing import Annotated
 from typer import Argument
 
 SCORES = r".*@[0-9a-f]{6}(-drawn|$)"
-BOOKKEEPING = r".*data/generated/|.*splits\.csv|.*~notes|Created"
+BOOKKEEPING = r".*data/generated/|.*splits\.csv|.*~notes|Created$|Executor$"
 
 
 def experiments(arguments: Annotated[list[str] | None, Argument(help="Passed on to `dvc exp show`.")] = None) -> None:

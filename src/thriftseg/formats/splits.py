@@ -83,7 +83,7 @@ def _parse(cells: dict[str, str], where: str) -> Row:
         raise ThriftsegError(
             f"{where}: listed_as has been changed to {listed_as}; only the split column is for editing"
         )
-    return Row(image, places[0], places[1], fold(listed_as), fold(content), source, settings)
+    return Row(image, places[0], places[1], fold(listed_as), fold(content), source, settings.replace("\xa0", " "))
 
 
 def _unescaped(cell: str) -> str:

@@ -5,7 +5,7 @@ Each is known by the order in which it is met, so renaming or moving one changes
 
 import ast
 from collections import defaultdict
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 from thriftseg.runtime.files import text_hash
@@ -43,25 +43,32 @@ class _Module:
 @cache
 def code_hash(*roots: str, leave_out: tuple[str, ...] = ()) -> str:
     """`roots` are dotted names of definitions, and `leave_out` the starts of names that don't count."""
-    met = list(roots)
-
-    def rename(module: str, node: ast.AST) -> object:
-        if not (name := _dotted(module, node)) or not name.startswith("thriftseg."):
-            return name
-        if f"{name}.".startswith(NO_EFFECT_ON_OUTPUTS + leave_out):
-            return ""
-        whole = _module(name)
-        named = [f"{name}.{definition}" for definition in whole.definitions] if whole else [name]
-        met.extend(new for new in named if new not in met)
-        return tuple(map(met.index, named))
-
-    forms = []
-    for name in met:  # it grows on the way
-        module, _, definition = name.rpartition(".")
-        source = _module(module)
-        assert source and definition in source.definitions, name
-        forms += [outline(source.definitions[definition] + source.effects, partial(rename, module)), source.templates]
+    met, forms = {root: place for place, root in enumerate(roots)}, []
+    waiting = list(roots)
+    for name in waiting:  # it grows on the way
+        form, uses = _outlined(name)
+        places = []
+        for used in uses:
+            counts = not f"{used}.".startswith(NO_EFFECT_ON_OUTPUTS + leave_out)
+            named = ([f"{used}.{each}" for each in whole.definitions] if (whole := _module(used)) else [used]) * counts
+            waiting += [new for new in named if new not in met]
+            places.append([met.setdefault(each, len(met)) for each in named])
+        forms.append((form, places))
     return text_hash(forms)
+
+
+@cache
+def _outlined(name: str) -> tuple[str, list[str]]:
+    """A definition's hash, and the definitions and modules that it uses, which stand in that as numbers."""
+    module, _, definition = name.rpartition(".")
+    source, uses = _module(module), dict[str, int]()
+    assert source and definition in source.definitions, name
+
+    def rename(node: ast.AST) -> object:
+        used = _dotted(module, node)
+        return uses.setdefault(used, len(uses)) if used and used.startswith("thriftseg.") else used
+
+    return text_hash(outline(source.definitions[definition] + source.effects, rename), source.templates), list(uses)
 
 
 def package_hash() -> str:

@@ -1,6 +1,6 @@
 """Reads params.yaml, over its profile, into a study's typed settings."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, get_args
 
@@ -43,6 +43,24 @@ def read_profile(study: str, profile: str) -> dict[str, Any]:
 def settings_from(typed: dict[str, Any], where: str = "params.yaml") -> Study:
     study, profile = _choose(STUDIES, typed, "study", where), _choose(get_args(Profile), typed, "profile", where)
     return validated(STUDIES[study], overlay(read_profile(study, profile), typed), where)
+
+
+def idle_profile_note(typed: dict[str, Any]) -> str | None:
+    """For a study from `init`, whose params.yaml holds every value of another profile than the one it now names."""
+    given = dict(_leaves(typed))
+    profiles = {name: dict(_leaves(read_profile(typed["study"], name))) for name in get_args(Profile)}
+    closest = max(profiles, key=lambda name: sum(given.get(key) == value for key, value in profiles[name].items()))
+    if closest == typed["profile"] or any(given.get(key) is None for key in profiles[closest]):
+        return None
+    return (
+        f"note: `profile: {typed['profile']}` changes nothing, since params.yaml sets every value itself, mostly as "
+        f"`{closest}` does. Set to null those that should follow the profile."
+    )
+
+
+def _leaves(section: dict[str, Any], path: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in section.items():
+        yield from _leaves(value, f"{path}{key}.") if isinstance(value, dict) else [(f"{path}{key}", value)]
 
 
 def _choose(options: Collection[str], typed: dict[str, Any], key: str, where: str) -> str:

@@ -10,12 +10,14 @@ from thriftseg.models.encoders.base import Encoder
 
 class VggEncoder(Encoder):
     def __init__(self, bands: int, *, sobel: bool, dilated: bool) -> None:
-        layers = make_layers(cfgs["D"], batch_norm=True)
-        # The Sobel filter's output already has a border; a second one would shift the maps off the image.
-        layers[0] = nn.Conv2d(2 if sobel else bands, layers[0].out_channels, 3, padding=0 if sobel else 1)
+        with torch.random.fork_rng(devices=[]):  # a seed's model shouldn't depend on how torchvision draws
+            layers = make_layers(cfgs["D"], batch_norm=True)
+            # The Sobel filter's output already has a border; a second one would shift the maps off the image.
+            layers[0] = nn.Conv2d(2 if sobel else bands, layers[0].out_channels, 3, padding=0 if sobel else 1)
         pools = [index for index, layer in enumerate(layers) if isinstance(layer, nn.MaxPool2d)]
         for index, layer in enumerate(layers):
             if isinstance(layer, nn.Conv2d):
+                layer.reset_parameters()
                 nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")
                 if dilated and index > pools[3]:
                     layer.dilation = layer.padding = 2, 2

@@ -2,7 +2,7 @@ PYTHON ?= python3
 STUDY ?= .
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: run test ui
+.PHONY: run test ui gpu-check
 
 run: .venv/installed
 	cd $(STUDY) && thriftseg run > /dev/null
@@ -14,6 +14,10 @@ test: .venv/installed-dev
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 	OMP_NUM_THREADS=1 .venv/bin/pytest -q --numprocesses=auto --maxprocesses=4 --dist=loadfile
+
+# It installs nothing, so that it runs wherever torch does.
+gpu-check:
+	PYTHONPATH=src$${PYTHONPATH:+:$$PYTHONPATH} $(PYTHON) -m benchmarks.gpu $(if $(VOC),--voc "$(VOC)") $(if $(WEIGHTS),--weights "$(WEIGHTS)")
 
 ui: .venv/installed
 	.venv/bin/thriftseg ui

@@ -14,6 +14,7 @@ BENCHMARKS = {
     "finetune": "training.finetune",
     "reconstruction": "training.reconstruction",
     "barlow": "training.barlow",
+    "compiled": "training.compiled",
     "input": "feeding.input_speed",
     "startup": "feeding.startup",
     "predict": "predicting.predict",

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import torch
 
+from benchmarks.gpu.simulated import is_simulated, simulate_if_asked
 from thriftseg.pipeline import finetune, pretrain
 from thriftseg.pipeline.in_process import run_study
 from thriftseg.pipeline.job import Job
@@ -26,10 +27,12 @@ from thriftseg.tracking.run_tags import Context
 from thriftseg.training.loop import Trainer
 from thriftseg.training.ranks import Ranks
 
-DEVICE = default_device()
+simulate_if_asked()
+DEVICE, SIMULATED = default_device(), is_simulated()
 ON_GPU = DEVICE.type == "cuda"
-WARMUP_STEPS, TIMED_STEPS = (10, 40) if ON_GPU else (4, 4)
-ROUNDS = 2
+WARMUP_STEPS, TIMED_STEPS = (1, 1) if SIMULATED else (10, 40) if ON_GPU else (4, 4)
+BATCH_DIVISOR = 32 if SIMULATED else 1 if ON_GPU else 8
+ROUNDS = 1 if SIMULATED else 2
 Sides = dict[str, Callable[[], float]]
 CONTEXT = Context(study="benchmark", profile="paper", experiment="benchmark", source="voc", stages={})
 
@@ -40,6 +43,7 @@ class Bench:
 
     voc: Path
     model: Path | None
+    imagenet_weights: Path | None = None
     _prepared: str = field(default="", init=False)
 
     def study(self, name: str, *assignments: str) -> Study:
@@ -55,14 +59,16 @@ class Bench:
     def plan(self, stage: str):
         """With the published batch on a GPU, and an eighth of it on a CPU."""
         plan = self.study("pretraining", "skip=[imagenet]").stages()[stage]
-        batch_size = plan.recipe.batch_size // (1 if ON_GPU else 8)
+        batch_size = plan.recipe.batch_size // BATCH_DIVISOR
         changes = {"batch_size": batch_size, "epochs": None, "steps": WARMUP_STEPS + TIMED_STEPS, "validations": 1}
         return plan.model_copy(update={"recipe": plan.recipe.model_copy(update=changes)})
 
-    def train_model(self) -> None:
+    def train_model(self, until: str = "finetune@imagenet-0") -> None:
         """The CRF's speed depends on how sure the network is, so it needs a trained one."""
         short = "profile=quick", "skip=[none, barlow, orig, cc, has]", "finetune.size=256", "finetune.epochs=15"
-        run_study(self.study("pretraining", *short), until="finetune@imagenet-0")
+        short += ("finetune.size=64", "finetune.epochs=1") * SIMULATED
+        short += (f"weights.files.imagenet={self.imagenet_weights}",) * bool(self.imagenet_weights)
+        run_study(self.study("pretraining", *short), until)
         self.model, self._prepared = Path("data/generated/runs/imagenet-0/model").resolve(), ""
 
     def listed(self, split: str) -> list[str]:
@@ -137,7 +143,7 @@ def mixed_precision() -> torch.autocast:
 @cache
 def matrix_product_rate() -> float:
     """FLOP a second, in the precision that training uses."""
-    side = 8192 if ON_GPU else 2048
+    side = 8192 if ON_GPU and not SIMULATED else 2048
     matrix = torch.randn(side, side, device=DEVICE, dtype=autocast_dtype(DEVICE))
     times = []
     for _ in range(8):

@@ -11,11 +11,11 @@ from pydensecrf.densecrf import DenseCRF2D
 from pydensecrf.utils import unary_from_softmax
 
 import thriftseg
-from benchmarks.bench import DEVICE, Bench
+from benchmarks.bench import DEVICE, SIMULATED, Bench
 from benchmarks.crf_memory import peak_mb_after
 from thriftseg.crf import refine
 
-IMAGES = 30
+IMAGES = 2 if SIMULATED else 30
 ROUNDS = 1
 
 Case = tuple[np.ndarray, np.ndarray]

@@ -2,22 +2,23 @@
 
 import numpy as np
 
-from benchmarks.bench import DEVICE, TIMED_STEPS, WARMUP_STEPS, Bench, now, task_of
+from benchmarks.bench import DEVICE, SIMULATED, TIMED_STEPS, WARMUP_STEPS, Bench, now, task_of
 from thriftseg.methods.supervised.task import crf_loss
 from thriftseg.training.loop import Trainer
 from thriftseg.training.ranks import Ranks
 from thriftseg.training.task import Step
 
-CROPS = (160, 513)
+CROPS = (160,) if SIMULATED else (160, 513)
 
 
 def share_of_step(bench: Bench) -> dict[str, dict]:
     """The loss is timed apart, forward and backward: two whole steps differ by more than it costs."""
     results = {}
     for size in CROPS:
-        simulated = "data.weak_labels=scribbles", "data.train_images=all", "encoders=resnet50"
+        simulated = "data.weak_labels=scribbles", "data.train_images=all", "encoders=[]"
+        simulated += ("arms.random={encoder: resnet50, weights: random}",)
         study = bench.study("scribbles", *simulated, f"finetune.size={size}")
-        plan = study.stages()["finetune@resnet50-pce-0"]
+        plan = study.stages()["arm@random-pce-0"]
         task, outputs = task_of(plan), []
         task.network.head.register_forward_hook(lambda head, inputs, logits, kept=outputs: kept.append(logits))
         trainer = Trainer(task, plan.recipe, 0, Ranks(DEVICE))

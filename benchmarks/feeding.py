@@ -9,7 +9,7 @@ from functools import partial
 import torch
 
 from benchmarks import peers
-from benchmarks.bench import DEVICE, ON_GPU, Bench, compared, in_turn, now, task_of
+from benchmarks.bench import DEVICE, ON_GPU, SIMULATED, Bench, compared, in_turn, now, task_of
 from thriftseg.pipeline.plan import write_plans
 from thriftseg.runtime import workspace
 from thriftseg.runtime.host import usable_cores
@@ -19,7 +19,7 @@ from thriftseg.training.loop import Trainer
 from thriftseg.training.ranks import Ranks
 from thriftseg.training.task import unit_images
 
-BATCHES, PREPARED_BATCHES = 100, 32
+BATCHES, PREPARED_BATCHES = (8, 1) if SIMULATED else (100, 32)
 
 
 def input_speed(bench: Bench) -> dict[str, dict]:

@@ -12,14 +12,14 @@ import torch.nn.functional as F
 from PIL import Image
 
 from benchmarks import peers
-from benchmarks.bench import DEVICE, ON_GPU, Bench, compared, in_turn, mixed_precision, now
+from benchmarks.bench import DEVICE, ON_GPU, SIMULATED, Bench, compared, in_turn, mixed_precision, now
 from thriftseg.formats.card import ModelCard
 from thriftseg.formats.labels import palette
 from thriftseg.inference.predict import predict_files
 from thriftseg.models.storage import load_model
 from thriftseg.runtime.host import usable_cores
 
-IMAGES = 400 if ON_GPU else 200
+IMAGES = 20 if SIMULATED else 400 if ON_GPU else 200
 
 
 def predict(bench: Bench) -> dict[str, dict]:

@@ -1,6 +1,7 @@
 """The pre-training study's three kinds of training, against their peers. Each first checks that both sides agree."""
 
 import math
+import os
 from functools import partial
 from pathlib import Path
 
@@ -12,8 +13,10 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks import peers
 from benchmarks.bench import (
+    BATCH_DIVISOR,
     DEVICE,
     ON_GPU,
+    SIMULATED,
     Bench,
     compared,
     in_turn,
@@ -85,6 +88,19 @@ def barlow(bench: Bench) -> dict[str, dict]:
     return {"barlow/lightly": compared(*speeds.values(), **_cost(plan, speeds["ours"], 1000 * 21243))}
 
 
+def compiled(bench: Bench) -> dict[str, dict]:
+    """What THRIFTSEG_COMPILE gains, once its graph is built. The simulated GPU has no compiler, and runs as it is."""
+    plan = bench.plan("pretrain@cc")
+    speeds = in_turn({"compiled": partial(_compiled_speed, plan), "eager": partial(our_speed, plan)}, {})
+    return {"reconstruction/compiled": compared(*speeds.values())}
+
+
+def _compiled_speed(plan) -> float:
+    os.environ["THRIFTSEG_COMPILE"] = "1"
+    with torch.compiler.set_stance("force_eager" if SIMULATED else "default"):
+        return our_speed(plan)
+
+
 def _plain_speed(outputs: int, loss_of, files: peers.Files, batch_size: int) -> float:
     return peers.speed(build_network(UNET, outputs), loss_of, files, batch_size)
 
@@ -129,7 +145,7 @@ def _require_same(ours: torch.Tensor, peer: torch.Tensor) -> None:
 def _cost(plan, images_per_second: float, images_in_study: int) -> dict[str, float]:
     """The share of the matrix-product rate, the memory at the published batch size, and the study's hours."""
     (flop, small), (more_flop, large) = (_one_step(plan, size) for size in (2, 4))
-    published_batch = plan.recipe.batch_size * (1 if ON_GPU else 8)
+    published_batch = plan.recipe.batch_size * BATCH_DIVISOR
     figures = {
         "share_of_matmul_rate": (more_flop - flop) / 2 * images_per_second / matrix_product_rate(),
         "projected_peak_gb": (small + (large - small) / 2 * (published_batch - 2)) / 1e9,

@@ -15,7 +15,7 @@ import yaml
 from thriftseg.data.sources.demo import generate_demo
 from thriftseg.pipeline.smoke import tiny_params
 from thriftseg.settings.parsing import assigned, overlay
-from thriftseg.studies.template import template_root
+from thriftseg.studies.template import study_folder, template_root
 
 BIN = Path(sys.executable).parent
 
@@ -27,15 +27,17 @@ def user_environment(**extra):
 
 
 class Project:
-    def __init__(self, root, *assignments):
+    def __init__(self, root, *assignments, study="pretraining"):
         self.root = root
         self.images = root.parent / "images"
         generate_demo(self.images, 40, 0)
         shutil.copytree(template_root() / "stages", root / "stages")
-        for name in ("dvc.yaml", "params.yaml", ".gitignore", ".dvcignore"):
+        for name in (".gitignore", ".dvcignore"):
             shutil.copy(template_root() / name, root)
-        self.change(tiny_params("pretraining"))
-        self.set(f"data.source={self.images}", "encoder=test_resnet", *assignments)
+        for name in ("dvc.yaml", "params.yaml"):
+            (root / name).write_text((study_folder(study) / name).read_text().replace("../../stages", "stages"))
+        self.change(tiny_params(study))
+        self.set(f"data.source={self.images}", *["encoder=test_resnet"] * (study == "pretraining"), *assignments)
         self.run("git", "init", "-q")
         self.run("dvc", "init", "-q")
         shutil.copy(template_root() / ".dvc/config", root / ".dvc")

@@ -124,7 +124,8 @@ def test_two_nodes_train_as_one_job_and_a_lost_rank_ends_in_an_error_and_a_resum
 
     def cluster():
         torchrun = f"--nnodes=2 --master-addr=127.0.0.1 --master-port={free_port()}"
-        return {"THRIFTSEG_NODE_LAUNCHER": str(both_nodes), "THRIFTSEG_TORCHRUN": torchrun, "OMP_NUM_THREADS": "1"}
+        sliced = {"THRIFTSEG_LARGE_PIXELS": "0", "OMP_NUM_THREADS": "1"}
+        return {"THRIFTSEG_NODE_LAUNCHER": str(both_nodes), "THRIFTSEG_TORCHRUN": torchrun} | sliced
 
     with start(project, "dvc", "repro", "pretrain@cc", **cluster()) as dvc:
         await_checkpoint(project, dvc)

@@ -8,6 +8,7 @@ import psutil
 import torch
 
 from tests.toy_task import ToyTask, schedule
+from thriftseg.crf.loss import DenseCRFLoss
 from thriftseg.losses.barlow import barlow_terms
 from thriftseg.losses.segmentation import segmentation_losses
 from thriftseg.tracking.event_log import EventLog
@@ -24,10 +25,18 @@ def loss_and_gradient(ranks, loss_of, outputs, *others):
     return [loss.item(), *gradient.flatten().tolist()]
 
 
+def crf_terms(logits, images, region, total):
+    return [DenseCRFLoss(scale=1)(images, logits.softmax(1), region, total)]
+
+
 def compute(ranks):
     torch.manual_seed(0)
     labels = torch.tensor([0, 0, 1, 255, 2], dtype=torch.uint8)[:, None, None].expand(-1, 4, 4)
+    images = torch.rand(5, 3, 6, 6) * torch.tensor([255, 5, 100, 20, 255])[:, None, None, None]
+    padded = torch.tensor([True, False, True, False, True])[:, None, None].expand(-1, 6, 6)  # all of the second rank's
     results = {
+        "crf": loss_and_gradient(ranks, crf_terms, torch.randn(5, 4, 6, 6), images, torch.ones_like(padded)),
+        "crf on padding": loss_and_gradient(ranks, crf_terms, torch.randn(5, 4, 6, 6), images, padded),
         "barlow": loss_and_gradient(ranks, barlow_terms, torch.randn(5, 3), torch.randn(5, 3)),
         "jaccard": loss_and_gradient(ranks, segmentation_losses, torch.randn(5, 4, 2, 2), labels),
     }

@@ -7,6 +7,7 @@ from torch.nn.functional import interpolate
 from thriftseg.crf.lattice import Lattice
 from thriftseg.crf.pixels import check_colours, check_not_negative, check_positive, check_probabilities, pixel_features
 from thriftseg.errors import ThriftsegError
+from thriftseg.losses.reduction import Total, whole_batch
 
 
 class DenseCRFLoss(nn.Module):
@@ -30,10 +31,12 @@ class DenseCRFLoss(nn.Module):
     def extra_repr(self) -> str:
         return f"weight={self.weight}, sigma_rgb={self.sigma_rgb}, sigma_xy={self.sigma_xy}, scale={self.scale}"
 
-    def forward(self, images: Tensor, probabilities: Tensor, region: Tensor | None = None) -> Tensor:
+    def forward(
+        self, images: Tensor, probabilities: Tensor, region: Tensor | None = None, total: Total = whole_batch
+    ) -> Tensor:
         """The loss of softmax outputs (B, C, h, w), of any size, for images (B, 3 or 1, H, W) in 0..255.
 
-        `region` (B, H, W) is False on padding.
+        `region` (B, H, W) is False on padding. `total` sums a tensor over those who hold parts of the batch.
         """
         _check_inputs(images, probabilities, region)
         height, width = images.shape[2:]
@@ -53,20 +56,20 @@ class DenseCRFLoss(nn.Module):
                 inside = _sample(region, grid).to(soft.device, torch.bool)
                 points = points[inside.flatten()]
                 if not len(points):
-                    return soft[:0].sum()
+                    return self.weight * _disagreement(soft[:0], soft.detach()[:0], total)
                 colours = colours.movedim(1, -1)[inside]
                 features, soft = features.index_select(1, points), soft.index_select(0, points)
             check_colours(colours)
-            return self.weight * _disagreement(soft, Lattice(features, points // (grid[0] * grid[1])))
+            filtered = Lattice(features, points // (grid[0] * grid[1]))(soft.detach())
+            return self.weight * _disagreement(soft, filtered, total)
 
 
-def _disagreement(soft: Tensor, lattice: Lattice) -> Tensor:
+def _disagreement(soft: Tensor, filtered: Tensor, total: Total) -> Tensor:
     """1 - sum(S'WS) / 1'W1 for (points, classes) soft labels S, with the published gradient -2WS over the same sum."""
-    filtered = lattice(soft.detach())
-    affinity = filtered.sum()  # rows of S add up to 1
-    agreement = (soft * filtered).sum() / affinity
+    agreeing, affinity = total(torch.stack([(soft * filtered).sum(), filtered.sum()]))  # rows of S add up to 1
+    agreement = agreeing / affinity.detach().clamp(min=torch.finfo().tiny)
     # S appears twice in S'WS but only once in the graph. The second term is 0, and doubles the gradient.
-    return (1 - agreement.detach()).clamp(min=0) - 2 * (agreement - agreement.detach())
+    return (affinity.detach().sign() - agreement.detach()).clamp(min=0) - 2 * (agreement - agreement.detach())
 
 
 def _sample(planes: Tensor, grid: tuple[int, int]) -> Tensor:

@@ -23,7 +23,7 @@ from thriftseg.inference.pixels import as_trained
 from thriftseg.inference.segmenter import Segmentation, Segmenter
 from thriftseg.runtime.console import Progress, duration, say
 from thriftseg.runtime.files import replacing
-from thriftseg.runtime.hardware import is_out_of_memory
+from thriftseg.runtime.hardware import describe, is_out_of_memory
 from thriftseg.runtime.threads import MOST_PIXELS, MOST_THREADS, Result, Work, overlapped
 
 MOST_RENAMED_LISTED = 10
@@ -87,7 +87,8 @@ def predict_files(
         if table and (rows or not table.exists()):
             _write_table(table, [rows[path] for path in images if path in rows], segmenter.card.classes)
     failed = len(images) - len(rows)
-    done = f"Wrote {len(rows)} mask{'s' * (len(rows) != 1)} to {out} in {duration(time.monotonic() - started)}."
+    done = f"Wrote {len(rows)} mask{'s' * (len(rows) != 1)} to {out} in {duration(time.monotonic() - started)}"
+    done += f" ({describe(segmenter.device)})."
     say(f"{done} {failed} of {len(images)} files failed." if failed else done)
     return int(failed > 0)
 

@@ -1,13 +1,11 @@
 """Multi-scale structural similarity (Wang et al. 2003) that is quick and always has a finite gradient."""
 
-from functools import cache
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from thriftseg.losses.reduction import full_precision
-from thriftseg.losses.separable import BandedMatrix
+from thriftseg.losses.separable import multiplied
 
 WINDOW, SIGMA = 11, 1.5
 C1, C2 = 0.01**2, 0.03**2
@@ -24,11 +22,10 @@ def ms_ssim(first: Tensor, second: Tensor) -> Tensor:
         first, second = first.float().contiguous(), second.float().contiguous()
         product = first.new_ones(())
         for scale in range(scales):
-            window = _window(first.shape[-1], first.device)
             # In sums and differences, four blurs do the work of five.
             total, difference = first + second, first - second
             mean_total, mean_difference, total_power, difference_power = (
-                window(window(image, -1), -2) for image in (total, difference, total.square(), difference.square())
+                _blurred(image) for image in (total, difference, total.square(), difference.square())
             )
             mean_total, mean_difference = mean_total.square(), mean_difference.square()
             similarity = _agreement(total_power - mean_total, difference_power - mean_difference, C2)
@@ -45,10 +42,14 @@ def _agreement(of_sum: Tensor, of_difference: Tensor, constant: float) -> Tensor
     return 1 - 2 * of_difference / (of_sum + of_difference + 2 * constant)
 
 
-@cache
-def _window(side: int, device: torch.device) -> BandedMatrix:
+def _blurred(images: Tensor) -> Tensor:
+    side = images.shape[-1]
+    return multiplied(multiplied(images, -1, _window, side), -2, _window, side)
+
+
+def _window(side: int, device: torch.device) -> Tensor:
     """Blurs without padding."""
-    places = torch.arange(side)
+    places = torch.arange(side, device=device)
     offsets = places[:, None] - places[: side - WINDOW + 1] - WINDOW // 2
     window = torch.exp(-offsets.square() / (2 * SIGMA**2)) * (offsets.abs() <= WINDOW // 2)
-    return BandedMatrix(window / window.sum(0), device)
+    return window / window.sum(0)

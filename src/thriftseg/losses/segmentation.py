@@ -1,16 +1,19 @@
 """Cross-entropy and soft Jaccard over the global batch. A pixel whose label is no class counts in neither."""
 
-from functools import lru_cache
+from functools import partial
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
 from thriftseg.losses.reduction import Total, full_precision, whole_batch
-from thriftseg.losses.separable import BandedMatrix
+from thriftseg.losses.separable import multiplied
 
 JACCARD_SMOOTHING = 1e-3
+MOST_AT_ONCE, MOST_KEPT = 2**25, 2**28
+"""Full-size logits. Above the second number, they are computed again for the gradient rather than kept."""
 
 
 def segmentation_losses(
@@ -23,31 +26,26 @@ def segmentation_losses(
     classes = logits.shape[1]
     with full_precision(logits):
         logits = logits.float().contiguous()
+        values = classes * labels[0].numel()
         # On a CPU, one image's full-size logits stay in the cache and a batch's don't.
-        at_once = 1 if logits.device.type == "cpu" else len(logits)
-        sums = torch.stack(
-            [
-                _ClassSums.apply(_upsampled(part, *labels.shape[1:]).flatten(2), truth, label_smoothing)
-                for part, truth in zip(logits.split(at_once), labels.split(at_once), strict=True)
-            ]
-        )
+        at_once = 1 if logits.device.type == "cpu" else max(1, MOST_AT_ONCE // values)
+        summed = partial(checkpoint, _sums, use_reentrant=False) if values * len(logits) > MOST_KEPT else _sums
+        parts = zip(logits.split(at_once), labels.split(at_once), strict=True)
+        sums = torch.stack([summed(part, truth, label_smoothing) for part, truth in parts])
         cross_entropy, overlap, predicted, true = total(sums.sum(0))
         jaccard = (overlap + JACCARD_SMOOTHING) / (predicted + true - overlap + JACCARD_SMOOTHING)
         return cross_entropy.sum() / true.sum().clamp(min=1), ((1 - jaccard) * (true > 0)).sum() / classes
 
 
-def _upsampled(logits: Tensor, height: int, width: int) -> Tensor:
-    if logits.shape[2:] == (height, width):
-        return logits
-    down, across = (
-        _bilinear(side, size, logits.device) for side, size in zip(logits.shape[2:], (height, width), strict=True)
-    )
-    return across(down(logits, -2), -1)
+def _sums(logits: Tensor, labels: Tensor, smoothing: float) -> Tensor:
+    if logits.shape[2:] != labels.shape[1:]:
+        for axis in (-2, -1):
+            logits = multiplied(logits, axis, _bilinear, logits.shape[axis], labels.shape[axis])
+    return _ClassSums.apply(logits.flatten(2), labels, smoothing)
 
 
-@lru_cache
-def _bilinear(side: int, size: int, device: torch.device) -> BandedMatrix:
-    return BandedMatrix(F.interpolate(torch.eye(side)[None], size, mode="linear")[0], device)
+def _bilinear(side: int, size: int, device: torch.device) -> Tensor:
+    return F.interpolate(torch.eye(side, device=device)[None], size, mode="linear")[0]
 
 
 class _ClassSums(torch.autograd.Function):

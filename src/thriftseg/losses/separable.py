@@ -1,5 +1,7 @@
 """Blurring and upsampling as matrix products, which on a CPU outrun one-channel convolutions and `interpolate`."""
 
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -8,15 +10,24 @@ from torch import Tensor
 BLOCK = 32
 
 
+def multiplied(maps: Tensor, axis: int, make_matrix: Callable[..., Tensor], *sizes: int) -> Tensor:
+    """The rows (-1) or columns (-2) of contiguous maps, times the (inputs, outputs) `make_matrix(*sizes, device)`."""
+    if torch.compiler.is_compiling():  # a graph can hold neither the cache nor the search for zeros
+        matrix = make_matrix(*sizes, maps.device)
+        return maps @ matrix if axis == -1 else matrix.T @ maps
+    return _Product.apply(maps, _banded(make_matrix, sizes, maps.device), axis)
+
+
 class BandedMatrix:
-    """An (inputs, outputs) matrix that is zero away from its diagonal. A CPU skips the zeros, in blocks of columns."""
+    """A matrix that is zero away from its diagonal. A CPU skips the zeros, in blocks of columns."""
 
     def __init__(self, matrix: Tensor, device: torch.device) -> None:
         self.blocks, self.transposed_blocks = _blocks(matrix, device), _blocks(matrix.T, device)
 
-    def __call__(self, maps: Tensor, axis: int) -> Tensor:
-        """Along the rows (-1) or the columns (-2) of contiguous maps."""
-        return _Product.apply(maps, self, axis)
+
+@lru_cache
+def _banded(make_matrix: Callable[..., Tensor], sizes: tuple[int, ...], device: torch.device) -> BandedMatrix:
+    return BandedMatrix(make_matrix(*sizes, torch.device("cpu")), device)
 
 
 Blocks = list[tuple[slice, slice, Tensor]]

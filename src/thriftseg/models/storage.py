@@ -6,13 +6,15 @@ from typing import Any
 
 import safetensors
 import safetensors.torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from thriftseg.errors import ThriftsegError
 from thriftseg.formats.card import CARD_FILE, WEIGHTS_FILE, ModelCard, PretrainedCard
 from thriftseg.models.networks import build_network
 from thriftseg.models.networks.base import Network
+
+RANDOM_FILLS = "normal_", "uniform_", "kaiming_uniform_", "erfinv_"
 
 
 class SkipRandomInit(TorchFunctionMode):
@@ -23,8 +25,10 @@ class SkipRandomInit(TorchFunctionMode):
 
     def __torch_function__(self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
         kwargs = kwargs or {}
-        if getattr(func, "__name__", "") in ("normal_", "uniform_", "kaiming_uniform_", "erfinv_"):
-            return args[0] if args else kwargs["tensor"]
+        target = args[0] if args else kwargs.get("tensor")
+        # Only on the weights themselves: `trunc_normal_` draws into other tensors until all lie within its bounds.
+        if isinstance(target, nn.Parameter) and getattr(func, "__name__", "") in RANDOM_FILLS:
+            return target
         return func(*args, **kwargs)
 
 

@@ -52,6 +52,7 @@ class Estimate(NamedTuple):
 def estimate(plans: dict[str, StagePlan], data: DataSize) -> Estimate:
     train, val, test, pool, classes = data
     pool = pool or len(train)
+    ranks = torch.cuda.device_count() if default_device().type == "cuda" else 1
     seconds, features_seconds, kept_bytes, cached_pixels = {}, 0.0, 0, 0
 
     def predicting(plan: FinetunePlan, shapes: Shapes, *, cached: bool = True) -> float:
@@ -62,7 +63,7 @@ def estimate(plans: dict[str, StagePlan], data: DataSize) -> Estimate:
         if isinstance(plan, PretrainPlan | FinetunePlan):
             forward, weight_bytes = _measure(plan.architecture, classes)
             steps = plan.recipe.total_steps(pool if isinstance(plan, PretrainPlan) else len(train))
-            pixels = steps * plan.recipe.batch_size * plan.recipe.size**2 / max(1, torch.cuda.device_count())
+            pixels = steps * plan.recipe.batch_size * plan.recipe.size**2 / ranks
             seconds[stage] = STAGE_SECONDS + (1 + BACKWARD_SHARE) * forward * pixels * plan.method.work
             kept_bytes += 2 * weight_bytes
         if isinstance(plan, FinetunePlan):

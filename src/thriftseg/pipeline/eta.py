@@ -4,6 +4,7 @@ DVC chooses the order and skips what is cached, so stages count themselves, in t
 """
 
 import time
+from collections.abc import Sequence
 
 from thriftseg.data.index import LABELLED_INDEX, PIXELS, LabelledIndex, pool
 from thriftseg.data.packs import Pack
@@ -11,7 +12,8 @@ from thriftseg.formats.records import Record
 from thriftseg.formats.splits import SPLITS
 from thriftseg.runtime import workspace
 from thriftseg.runtime.console import duration, say
-from thriftseg.studies.plans import FinetunePlan, read_plan
+from thriftseg.runtime.host import is_first_rank
+from thriftseg.studies.plans import FinetunePlan, StagePlan, read_plan
 from thriftseg.tracking.run_tags import Context
 
 STARTED = workspace.PLANS / "started"
@@ -34,7 +36,9 @@ class Forecast(Record):
         return pace * (sum(self.seconds.values()) + self.features_seconds - done)
 
 
-def announce(stage: str, context: Context, *, forecast: bool) -> None:
+def announce(stage: str, context: Context, *, forecast: bool, beside: Sequence[str] = ()) -> None:
+    if not is_first_rank():
+        return
     STARTED.mkdir(parents=True, exist_ok=True)
     finished = {file.name for file in STARTED.iterdir()} - {stage}
     (STARTED / stage).touch()
@@ -44,13 +48,19 @@ def announce(stage: str, context: Context, *, forecast: bool) -> None:
             _make_forecast(context).write(FORECAST_FILE)
         left = Forecast.read(FORECAST_FILE).seconds_left(finished, time.time())
         line += f" (about {duration(left)} left in all, less what is cached)"
-    say(line)
+    say(line + (f"\nBeside it: {', '.join(beside)}" if beside else ""))
+
+
+def read_plans(context: Context) -> dict[str, StagePlan]:
+    return {stage: read_plan(kind, workspace.PLANS / f"{stage}.json") for stage, kind in context.stages.items()}
 
 
 def _make_forecast(context: Context) -> Forecast:
-    from thriftseg.pipeline.estimate import DataSize, estimate  # brings torch, which the early stages do without
+    from thriftseg.pipeline.estimate import DataSize, estimate  # these bring torch, which the early stages do without
+    from thriftseg.runtime.hardware import describe_all
 
-    plans = {stage: read_plan(kind, workspace.PLANS / f"{stage}.json") for stage, kind in context.stages.items()}
+    say(f"Networks run on {describe_all()}.")
+    plans = read_plans(context)
     finetunings = {stage: plan for stage, plan in plans.items() if isinstance(plan, FinetunePlan)}
     scale = next(iter(finetunings.values())).scale.factor or 1
     index, stored = LabelledIndex.read(LABELLED_INDEX), Pack(PIXELS).index.shapes

@@ -8,26 +8,34 @@ from filelock import FileLock
 
 from thriftseg.formats import scores
 from thriftseg.formats.card import CARD_FILE, ModelCard
+from thriftseg.formats.splits import SPLITS
 from thriftseg.pipeline.job import Job, files_hash
-from thriftseg.pipeline.scorer import VALIDATION_PICTURES, Scorer
+from thriftseg.pipeline.scorer import VALIDATION_PICTURES, Scorer, share_features
 from thriftseg.runtime import workspace
 from thriftseg.runtime.files import replacing_folder, text_hash
 from thriftseg.runtime.hardware import describe
 from thriftseg.studies.plans import FinetunePlan, ScorePlan
+from thriftseg.training.ranks import joined_ranks
 
 
 def run(plan: ScorePlan, job: Job) -> None:
     """Each model's scores are kept, so another arm or seed costs only its own, and a kill loses one model's."""
     data = files_hash([workspace.IMAGES, workspace.MASKS])
+    kept = {}
     for training in plan.trainings:
         key = text_hash(plan.code, plan.postprocess, training.model_dump_json(), files_hash([training.out]), data)
-        kept = workspace.state_folder("scores") / key
-        with FileLock(f"{kept}.lock"):
-            if not kept.exists():
-                with replacing_folder(kept) as folder:
-                    _score(training, plan.postprocess, folder)
-        shutil.copytree(kept, workspace.scored(training.out), dirs_exist_ok=True)
-        _track(training, kept, job)
+        kept[training.out] = workspace.state_folder("scores") / key
+    with joined_ranks(independent=True) as ranks:
+        unscored = ranks.gather([training for training in plan.trainings if not kept[training.out].exists()])[0]
+        share_features(unscored, SPLITS[1:], ranks)
+        for training in ranks.own(unscored):
+            with FileLock(f"{kept[training.out]}.lock"):  # another experiment may be at the same model
+                if not kept[training.out].exists():
+                    with replacing_folder(kept[training.out]) as folder:
+                        _score(training, plan.postprocess, folder)
+    for training in plan.trainings if ranks.is_first else ():
+        shutil.copytree(kept[training.out], workspace.scored(training.out), dirs_exist_ok=True)
+        _track(training, kept[training.out], job)
 
 
 def _score(training: FinetunePlan, postprocess: bool, folder: Path) -> None:

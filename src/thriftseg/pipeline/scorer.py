@@ -2,7 +2,7 @@
 
 import io
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -28,6 +28,7 @@ from thriftseg.models.storage import load_model
 from thriftseg.runtime.console import Progress
 from thriftseg.runtime.hardware import default_device
 from thriftseg.studies.plans import FinetunePlan
+from thriftseg.training.ranks import Ranks
 
 SHOWN_IMAGES = 8
 SHOWN_SIDE = 224
@@ -50,7 +51,7 @@ class Scorer:
         shown = set(np.linspace(0, len(samples) - 1, SHOWN_IMAGES).round().astype(int).tolist())
         counts, columns = [], []
         with Progress(f"Scoring {self._name}, on {split}" + " with the CRF" * crf, len(samples)) as progress:
-            for number, prediction in enumerate(self._segmenter.predict_many(self._images(split), crf=crf)):
+            for number, prediction in enumerate(self._segmenter.predict_many(self._images(samples.numbers), crf=crf)):
                 sample = samples[number, 0]
                 counts.append(pixel_counts(sample["mask"], prediction, classes).tolist())
                 if pictures and number in shown and split == "test":
@@ -67,7 +68,7 @@ class Scorer:
     def seconds_per_image(self) -> float:
         """The median over a few test images, one at a time and with no cached features."""
         segmenter, times = Segmenter(self.card, self.network, self.device), []
-        for image in islice(self._images("test"), TIMED_IMAGES):
+        for image in islice(self._images(self.index.numbers("test")), TIMED_IMAGES):
             started = time.perf_counter()
             segmenter.predict(image)
             times.append(time.perf_counter() - started)
@@ -75,9 +76,13 @@ class Scorer:
                 break
         return float(np.median(times))
 
-    def _images(self, split: Split) -> Iterator[Pixels]:
+    def cache_features(self, numbers: Sequence[int]) -> None:
+        for image in self._images(numbers):
+            self._segmenter.predict(image)
+
+    def _images(self, numbers: Sequence[int]) -> Iterator[Pixels]:
         files, stored = Pack(ORIGINAL_FILES), Pack(PIXELS)
-        for number in self.index.numbers(split):
+        for number in numbers:
             if not files[number].size:
                 yield stored[number]
                 continue
@@ -95,6 +100,14 @@ class Scorer:
         square = resize_image(centre_square(image), SHOWN_SIDE, SHOWN_SIDE)
         labels = (resize_labels(centre_square(mask), SHOWN_SIDE, SHOWN_SIDE) for mask in masks)
         return np.vstack([square, *(overlay(square, mask, self.card.classes) for mask in labels)])
+
+
+def share_features(trainings: list[FinetunePlan], splits: Sequence[Split], ranks: Ranks) -> None:
+    """Or every rank would compute the same frozen features, each for its own models."""
+    frozen = {(plan.start, plan.scale): plan for plan in trainings if plan.method.cached_views and ranks.count > 1}
+    for scorer in map(Scorer, frozen.values()):
+        scorer.cache_features(ranks.own([number for split in splits for number in scorer.index.numbers(split)]))
+    ranks.gather(None)
 
 
 def _save(picture: Image.Image, file: Path) -> None:

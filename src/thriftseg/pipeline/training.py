@@ -8,12 +8,12 @@ import torch
 
 from thriftseg.formats.scores import HISTORY_FILE
 from thriftseg.pipeline.job import Job
-from thriftseg.runtime.hardware import describe
+from thriftseg.runtime.hardware import default_device, describe
 from thriftseg.studies.plans import FinetunePlan, PretrainPlan
 from thriftseg.training.checkpoints import resumable
 from thriftseg.training.loop import Trainer
-from thriftseg.training.ranks import joined_ranks
-from thriftseg.training.task import Task
+from thriftseg.training.ranks import Ranks, joined_ranks
+from thriftseg.training.task import Task, recompute_activations
 
 AnyTask = TypeVar("AnyTask", bound=Task)
 
@@ -24,13 +24,15 @@ def trained(
 ) -> Iterator[tuple[AnyTask, Trainer]]:
     """Yields the task at its best checkpoint, on every rank. Resume state is kept until the block has ended well."""
     with (
-        joined_ranks() as ranks,
+        nullcontext(Ranks(default_device())) if job.alone else joined_ranks() as ranks,
         resumable(f"{job.context.study}-{job.stage}", job.fingerprint)
         if ranks.is_first
         else nullcontext() as checkpoints,
     ):
         torch.manual_seed(plan.seed)
         task = build()
+        if job.recompute:
+            recompute_activations(task)
         trainer = Trainer(task, plan.recipe, plan.seed, ranks)
         job.log.tags({"device": describe(ranks.device), "ranks": ranks.count})
         history = trainer.fit(job.stage, job.log, checkpoints)

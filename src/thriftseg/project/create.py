@@ -7,7 +7,6 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-import torch
 from dvc.repo import Repo
 from scmrepo.git import Git
 
@@ -19,10 +18,14 @@ from thriftseg.data.splitting.splits import Splits, preview_splits
 from thriftseg.errors import ThriftsegError
 from thriftseg.formats.splits import SPLITS
 from thriftseg.pipeline.estimate import DataSize, estimate
+from thriftseg.pipeline.placement import this_machine
+from thriftseg.project.fitting import fitted
 from thriftseg.project.init_defaults import init_defaults
 from thriftseg.project.study_files import SCRIPTS, scripts, with_values
 from thriftseg.runtime import workspace
 from thriftseg.runtime.console import byte_size, duration, say
+from thriftseg.runtime.gpus import visible_gpus
+from thriftseg.runtime.hardware import describe_all
 from thriftseg.settings.parsing import assigned, overlay
 from thriftseg.studies.dvc_file import DVC_FILE, dvc_text
 from thriftseg.studies.params import PARAMS_FILE, read_profile, settings_from
@@ -42,9 +45,9 @@ def create_project(folder: Path, data: Path, study_name: str, assignments: list[
     files[workspace.KEPT_SPLITS.name] = "image,split\n"
     _require_free(folder, data, [*files, str(PARAMS_FILE), str(DVC_FILE), ".dvc", workspace.RESULTS.name])
     asked = assigned(assignments)
-    start = {
+    start = {  # few-labels' `paper` profile has arms that have never been measured
         "study": study_name,
-        "profile": "paper" if torch.cuda.is_available() else "quick",
+        "profile": "paper" if visible_gpus() and study_name != "few-labels" else "quick",
         "data": {"source": str(data)},
     }
     profile = settings_from(overlay(start, asked), "--set")
@@ -54,8 +57,11 @@ def create_project(folder: Path, data: Path, study_name: str, assignments: list[
     stop_on(splits.problems)
     mention([*found.problems, *splits.problems])
     chosen = overlay(overlay(start, init_defaults(profile, found, splits)), asked)
+    classes, train = len(found.catalog.classes), len(splits.labelled["train"])
+    if gpus := visible_gpus():
+        chosen = fitted(chosen, asked, this_machine(gpus.count), train, len(splits.pool["train"]) or train, classes)
     study = settings_from(chosen, "--set")
-    summary = _summary(study, splits, len(found.catalog.classes))
+    summary = _summary(study, splits, classes)
 
     if data.is_relative_to(folder):  # so that the folder can be moved whole
         chosen["data"]["source"] = os.path.join(".", data.relative_to(folder))  # noqa: PTH118  pathlib drops the dot
@@ -121,5 +127,5 @@ def _summary(study: Study, splits: Splits, classes: int) -> str:
     return (
         f"{classes} classes; {counts} labelled images in train / val / test, and {unlabelled:,} unlabelled.\n"
         f"The {study.study} study, profile {study.profile}, will train on {scale}.\n"
-        f"It needs about {byte_size(packs + kept)} of disk and {duration(seconds)} on this machine."
+        f"It needs about {byte_size(packs + kept)} of disk and {duration(seconds)} on {describe_all()}."
     )

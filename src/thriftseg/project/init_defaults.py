@@ -17,6 +17,8 @@ LARGEST_WHOLE_SIDE = 384
 # How many training images the profiles' numbers of epochs are meant for.
 PROFILE_POOL = {"demo": 300, "quick": 3211, "paper": 21243}
 PROFILE_LABELLED = {"demo": 48, "quick": 209, "paper": 1358}
+MEASURED_ENCODERS = "resnet18", "resnet50"
+"""The paper's others have never been run from their real files, and three are for non-commercial use only."""
 
 
 def init_defaults(study: Study, found: Survey, splits: Splits) -> dict[str, Any]:
@@ -26,6 +28,7 @@ def init_defaults(study: Study, found: Survey, splits: Splits) -> dict[str, Any]
     labelled = len(splits.labelled["train"])
     if isinstance(study, ScribblesStudy):  # the published subset and scribbles are VOC's
         chosen["data"] |= {"weak_labels": "scribbles", "train_images": "all"}
+        chosen["encoders"] = [name for name in study.encoders if name in MEASURED_ENCODERS]
     if isinstance(study, PretrainingStudy | ScribblesStudy):
         chosen["finetune"] = _same_steps(study.finetune, PROFILE_LABELLED[study.profile], labelled)
     if isinstance(study, PretrainingStudy):

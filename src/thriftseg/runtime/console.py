@@ -8,6 +8,7 @@ import rich.progress
 from rich.console import Console
 from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
+from thriftseg.runtime.host import is_first_rank
 from thriftseg.runtime.phrases import printable
 
 
@@ -30,6 +31,7 @@ class Progress:
 
     def __init__(self, label: str, total: int, done: int = 0, *, silent: bool = False) -> None:
         self.done, self.note = done, ""
+        silent = silent or not is_first_rank()  # ranks share one terminal
         columns = "{task.description}", BarColumn(), TaskProgressColumn(), TimeRemainingColumn(), "{task.fields[note]}"
         self._bar = rich.progress.Progress(
             *(TextColumn(column, markup=False) if isinstance(column, str) else column for column in columns),

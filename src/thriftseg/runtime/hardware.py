@@ -3,12 +3,28 @@
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import torch
 
+from thriftseg.runtime.console import say
+from thriftseg.runtime.gpus import CURE, gpu_fault
+
 
 def default_device() -> torch.device:
-    return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
+    if fault := gpu_fault():
+        _say_once(f"{fault}, so the CPU is used. {CURE}.")
+    usable = not fault and torch.cuda.is_available()
+    return torch.device("cuda", torch.cuda.current_device()) if usable else torch.device("cpu")
+
+
+_say_once = cache(say)
+
+
+def synchronise(device: torch.device) -> None:
+    """Before reading a clock: a GPU's work is only queued."""
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
 
 
 def autocast_dtype(device: torch.device) -> torch.dtype | None:
@@ -50,6 +66,11 @@ def describe(device: torch.device) -> str:
         threads = torch.get_num_threads()
         return f"{name} CPU, {threads} thread{'s' * (threads > 1)}, {precision}"
     return f"{device.type}, {precision}"
+
+
+def describe_all() -> str:
+    device = default_device()
+    return f"{torch.cuda.device_count()} x " * (device.type == "cuda") + describe(device)
 
 
 def is_out_of_memory(error: Exception) -> bool:

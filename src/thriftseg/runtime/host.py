@@ -1,8 +1,10 @@
 """This process's cores and memory allocator. It imports no torch, which reads the allocator's switch only once."""
 
 import ctypes
+import math
 import os
 import platform
+import shutil
 import sys
 from pathlib import Path
 
@@ -11,6 +13,15 @@ M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def shared_memory() -> float:
+    """Free bytes of /dev/shm, of which Docker gives 64 MB. Other systems set no such limit."""
+    return shutil.disk_usage("/dev/shm").free if Path("/dev/shm").is_dir() else math.inf
+
+
+def is_first_rank() -> bool:
+    return os.environ.get("RANK", "0") == "0"
 
 
 def tune_allocator() -> None:

@@ -13,6 +13,7 @@ import time
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -133,7 +134,7 @@ def recording(
     Without `wait`, no uploader is started, and the run is left for the next one to deliver.
     """
     folder = logs_folder() / fingerprint
-    with _uploader(folder) if wait else nullcontext(), writer_lock(folder):
+    with _uploader(folder) if wait and find_spec("mlflow") else nullcontext(), writer_lock(folder):
         log = FileEventLog(folder)
         log.append("start", identity=log.identity, experiment=context.experiment, name=stage, params=params)
         log.tags({"fingerprint": fingerprint, **run_tags(context)})

@@ -9,10 +9,11 @@ from typing import Any
 import cv2
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch.utils.data import DataLoader
 
 from thriftseg.data.sampling.samples import Key, Samples
-from thriftseg.runtime.host import usable_cores
+from thriftseg.runtime.host import shared_memory, usable_cores
 from thriftseg.settings.recipes import Schedule
 from thriftseg.training.launch import die_with_parent
 from thriftseg.training.ranks import Ranks
@@ -20,6 +21,8 @@ from thriftseg.training.task import Batch
 
 SEEDS = 2**30
 WORKER_GRACE_SECONDS = 30
+BATCHES_A_WORKER = 6
+"""Two waiting and one in hand, in the training's loader and in the validation's."""
 
 
 def training_keys(samples: int, schedule: Schedule, seed: int, ranks: Ranks, first_step: int) -> Iterator[list[Key]]:
@@ -40,29 +43,40 @@ def validation_keys(samples: int, batch_size: int, ranks: Ranks) -> list[list[Ke
     return [[(number, number) for number in batch.tolist()] for batch in batches[ranks.rank :: ranks.count]]
 
 
+def _stack(samples: list[dict[str, Any]]) -> dict[str, NDArray]:
+    return {name: np.stack([sample[name] for sample in samples]) for name in samples[0]}
+
+
 def collate(samples: list[dict[str, Any]]) -> Batch:
-    return {name: torch.from_numpy(np.stack([sample[name] for sample in samples])) for name in samples[0]}
+    return {name: torch.from_numpy(array) for name, array in _stack(samples).items()}
 
 
 def worker_count(ranks: Ranks) -> int:
     if "THRIFTSEG_WORKERS" in os.environ:
         return int(os.environ["THRIFTSEG_WORKERS"])
-    cores = usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    cores = usable_cores() // _ranks_here()
     # On a CPU the network wants the cores, and augmentation is a small share of a step.
-    return min(cores - 1, 16) if ranks.device.type == "cuda" else cores // 8
+    return max(0, min(cores - 1, 16)) if ranks.device.type == "cuda" else cores // 8
+
+
+def _ranks_here() -> int:
+    return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
 
 
 class Loader:
     """Can be iterated again, with the same workers, if `keys` can."""
 
-    def __init__(self, samples: Samples, keys: Iterable[list[Key]], ranks: Ranks) -> None:
+    def __init__(self, samples: Samples, keys: Iterable[list[Key]], batch_size: int, ranks: Ranks) -> None:
         cv2.setNumThreads(0)  # samples are too small to share out, and its threads would fight torch's
         workers = worker_count(ranks)
+        in_flight = workers and workers * batch_size * sum(array.nbytes for array in _stack([samples[0, 0]]).values())
+        # Workers hand tensors over in shared memory, and arrays through a pipe, which is slower but can't fill up.
+        has_room = in_flight * BATCHES_A_WORKER * _ranks_here() <= shared_memory()
         self._device = ranks.device
         self._loader: DataLoader = DataLoader(
             samples,  # type: ignore[arg-type]
             batch_sampler=keys,
-            collate_fn=collate,
+            collate_fn=collate if has_room else _stack,
             num_workers=workers,
             persistent_workers=workers > 0,
             pin_memory=ranks.device.type == "cuda",
@@ -72,7 +86,7 @@ class Loader:
 
     def __iter__(self) -> Iterator[Batch]:
         for batch in self._loader:
-            yield {name: tensor.to(self._device, non_blocking=True) for name, tensor in batch.items()}
+            yield {name: torch.as_tensor(array).to(self._device, non_blocking=True) for name, array in batch.items()}
 
 
 def _start_worker(number: int) -> None:

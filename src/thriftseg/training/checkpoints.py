@@ -26,6 +26,7 @@ UNFINISHED_KEPT = 3
 class Checkpoints:
     def __init__(self, folder: Path) -> None:
         self._latest, self._previous = folder / "latest.pt", folder / "previous.pt"
+        self.loaded: Path | None = None
         self.interval = float(os.environ.get("THRIFTSEG_CHECKPOINT_SECONDS", 60))
 
     def save(self, state: dict[str, Any]) -> None:
@@ -51,6 +52,7 @@ class Checkpoints:
                 content = io.BytesIO(file.read_bytes())
                 if _is_intact(content):
                     content.seek(0)
+                    self.loaded = file
                     return torch.load(content, map_location="cpu", weights_only=True)
             except FileNotFoundError:
                 continue

@@ -1,4 +1,4 @@
-"""Starts a training stage's ranks with torchrun."""
+"""Starts a stage's ranks with torchrun."""
 
 import ctypes
 import os
@@ -8,9 +8,11 @@ import subprocess
 import sys
 import tempfile
 
-from thriftseg.runtime.host import usable_cores
+from thriftseg.errors import ThriftsegError
+from thriftseg.runtime.host import shared_memory, usable_cores
 
 STORE_VARIABLE = "THRIFTSEG_STORE"
+NCCL_SHARED_BYTES = 2**29
 PR_SET_PDEATHSIG = 1
 
 
@@ -26,17 +28,21 @@ def die_with_parent(number: int = signal.SIGKILL) -> None:
 
 def local_ranks() -> int:
     """One for each visible GPU. Zero means that this process trains alone, on the CPU."""
-    if "THRIFTSEG_RANKS" in os.environ:
-        return int(os.environ["THRIFTSEG_RANKS"])
-    import torch
+    from thriftseg.runtime.gpus import visible_gpus  # brings torch
 
-    return max(torch.cuda.device_count(), int("THRIFTSEG_TORCHRUN" in os.environ))
+    gpus = visible_gpus()
+    ranks = int(os.environ.get("THRIFTSEG_RANKS", gpus.count if gpus else "THRIFTSEG_TORCHRUN" in os.environ))
+    if gpus and ranks > gpus.count:
+        raise ThriftsegError(f"THRIFTSEG_RANKS is {ranks}, but each rank needs a GPU, and there are {gpus.count}")
+    return ranks
 
 
 def launch(ranks: int, arguments: list[str]) -> int:
     """Runs a script under torchrun and returns its exit status."""
     with tempfile.TemporaryDirectory() as folder:
         environment = {"OMP_NUM_THREADS": str(max(1, usable_cores() // ranks))}
+        if shared_memory() < NCCL_SHARED_BYTES:
+            environment["NCCL_SHM_DISABLE"] = "1"
         if cluster := os.environ.get("THRIFTSEG_TORCHRUN"):
             meeting = shlex.split(cluster)
         else:

@@ -1,9 +1,10 @@
 """The one training loop."""
 
 import math
+import os
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -16,7 +17,7 @@ from thriftseg.data.sampling.samples import Samples
 from thriftseg.errors import ThriftsegError
 from thriftseg.formats.scores import History
 from thriftseg.runtime.console import Progress, say
-from thriftseg.runtime.hardware import autocast, autocast_dtype, fixed_shapes, is_out_of_memory
+from thriftseg.runtime.hardware import autocast, autocast_dtype, fixed_shapes, is_out_of_memory, synchronise
 from thriftseg.settings.recipes import Schedule
 from thriftseg.training.batches import Loader, collate, training_keys, validation_keys
 from thriftseg.training.checkpoints import Checkpoints
@@ -62,7 +63,9 @@ class Trainer:
         self.steps = schedule.total_steps(len(task.training_samples))
         self.position = Position()
         task.to(ranks.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._parallel = ranks.parallel(task)
+        self._parallel: Callable = ranks.parallel(task)
+        if os.environ.get("THRIFTSEG_COMPILE") == "1":
+            self._parallel = torch.compile(self._parallel)
         self._optimiser = build_optimiser(task.parameter_groups(), schedule)
         self._rates = [group["lr"] for group in self._optimiser.param_groups]
         self._dtype = autocast_dtype(ranks.device) if schedule.precision == "auto" else None
@@ -71,8 +74,11 @@ class Trainer:
 
     def fit(self, label: str, log: Log, checkpoints: Checkpoints | None) -> History:
         """Leaves the task with its best state. Only the first rank has checkpoints."""
-        if saved := self.ranks.gather(checkpoints and checkpoints.load())[0]:
-            self._restore(saved)
+        saved = checkpoints and checkpoints.load()
+        # The others read the file too: gathering its content would put a copy for each rank on every GPU.
+        if file := self.ranks.gather(checkpoints and checkpoints.loaded)[0]:
+            self._restore(saved or torch.load(file, map_location="cpu", weights_only=True))
+            del saved
             if self.ranks.is_first:
                 say(f"{label}: resuming at step {self.position.step} of {self.steps}")
         position = self.position
@@ -82,11 +88,13 @@ class Trainer:
         since_point = position.step, position.seconds
         with (
             deferred_interrupts() as interrupts,
-            Progress(label, self.steps, position.step, silent=not self.ranks.is_first) as progress,
+            Progress(label, self.steps, position.step) as progress,
             self._naming_memory_faults(),
         ):
             for batch in self.batches():
                 self.step(batch)
+                if position.step in points:
+                    synchronise(self.ranks.device)
                 position.seconds += time.monotonic() - ticked
                 if position.step in points:
                     images = (position.step - since_point[0]) * self.schedule.batch_size
@@ -112,7 +120,7 @@ class Trainer:
     def batches(self) -> Loader:
         samples = self.task.training_samples
         keys = training_keys(len(samples), self.schedule, self.seed, self.ranks, self.position.step)
-        return Loader(samples, keys, self.ranks)
+        return Loader(samples, keys, math.ceil(self.schedule.batch_size / self.ranks.count), self.ranks)
 
     @fixed_shapes()
     def step(self, batch: Batch) -> None:
@@ -134,7 +142,7 @@ class Trainer:
 
     def held_out(self, samples: Samples) -> Loader:
         batch_size = self.task.validation_batch_size or self.schedule.batch_size
-        return Loader(samples, validation_keys(len(samples), batch_size, self.ranks), self.ranks)
+        return Loader(samples, validation_keys(len(samples), batch_size, self.ranks), batch_size, self.ranks)
 
     def evaluate(self, batches: Loader) -> dict[str, float]:
         self.ranks.share_buffers(self.task)

@@ -30,7 +30,11 @@ def build_optimiser(groups: list[dict[str, Any]], schedule: Schedule) -> Optimiz
     if schedule.optimiser == "lars":
         return _lars(groups, rate * schedule.batch_size / 256, decay)
     if schedule.optimiser == "sgd":
-        return torch.optim.SGD(groups, rate, momentum=MOMENTUM, weight_decay=decay, fused=True)
+        sgd = torch.optim.SGD(groups, rate, momentum=MOMENTUM, weight_decay=decay, fused=True)
+        # The fused step would leave these uninitialised if the fp16 scaler skipped the first one.
+        for parameter in (parameter for group in sgd.param_groups for parameter in group["params"]):
+            sgd.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+        return sgd
     adam = torch.optim.AdamW if schedule.optimiser == "adamw" else torch.optim.Adam
     return adam(groups, rate, weight_decay=decay, fused=True)
 

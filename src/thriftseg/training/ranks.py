@@ -1,11 +1,11 @@
 """The processes that train one model together."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
@@ -17,6 +17,8 @@ from thriftseg.runtime.hardware import default_device
 from thriftseg.training.launch import STORE_VARIABLE
 
 LOST_RANK_TIMEOUT = timedelta(minutes=10)
+LONGEST_WAIT = timedelta(days=7)
+Item = TypeVar("Item")
 
 
 class _Sum(torch.autograd.Function):
@@ -53,6 +55,10 @@ class Ranks:
             dist.all_gather_object(values, value)
         return values
 
+    def own(self, items: Sequence[Item]) -> Sequence[Item]:
+        """This rank's share of independent work."""
+        return items[self.rank :: self.count]
+
     def share_buffers(self, module: nn.Module) -> None:
         """Batch norm can be synchronised only on GPUs; elsewhere each rank's running statistics drift apart."""
         if self.count > 1 and self.device.type != "cuda":
@@ -68,20 +74,22 @@ class Ranks:
 
 
 @contextmanager
-def joined_ranks() -> Iterator[Ranks]:
-    """The ranks that torchrun started, or this process alone."""
-    if torch.cuda.is_available():
+def joined_ranks(*, independent: bool = False) -> Iterator[Ranks]:
+    """The ranks that torchrun started, or this process alone. `independent` ones only exchange notes, at long gaps."""
+    if default_device().type == "cuda":
         torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
     ranks = Ranks(default_device(), int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1)))
     if ranks.count == 1:
         yield ranks
         return
     dist.init_process_group(
-        "nccl" if ranks.device.type == "cuda" else "gloo",
+        "nccl" if ranks.device.type == "cuda" and not independent else "gloo",
         init_method=os.environ.get(STORE_VARIABLE, "env://"),
         rank=ranks.rank,
         world_size=ranks.count,
-        timeout=LOST_RANK_TIMEOUT,
+        timeout=LONGEST_WAIT if independent else LOST_RANK_TIMEOUT,
     )
     yield ranks
+    if independent:
+        dist.barrier()  # torchrun would give up on a node that ends long after the first
     dist.destroy_process_group()

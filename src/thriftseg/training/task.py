@@ -68,6 +68,13 @@ class Task(nn.Module, ABC):
         return None
 
 
+def recompute_activations(module: nn.Module) -> None:
+    """Has timm's encoders compute their activations again for the backward pass: less memory, for more time."""
+    for part in module.modules():
+        if callable(enable := getattr(part, "set_grad_checkpointing", None)):
+            enable()
+
+
 def weighted_by_size(means: dict[str, Tensor], batch: Batch) -> dict[str, Tensor]:
     size = torch.ones_like(batch["seed"]).sum()
     return {"samples": size} | {name: value * size for name, value in means.items()}

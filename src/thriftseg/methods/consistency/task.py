@@ -2,7 +2,7 @@
 
 import copy
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import numpy as np
 import torch
@@ -19,6 +19,7 @@ from thriftseg.methods.consistency.settings import Consistency
 from thriftseg.methods.supervised.task import FinetuningSetup, SupervisedTask
 from thriftseg.models.networks.base import Network
 from thriftseg.models.networks.foundation import Foundation
+from thriftseg.models.resizing import resize
 from thriftseg.training.task import Batch, Step
 
 CUTMIX_AREA = (0.02, 0.4)
@@ -52,9 +53,14 @@ class ConsistencyTask(SupervisedTask):
     def __init__(self, method: Consistency, setup: FinetuningSetup) -> None:
         super().__init__(method, setup)
         self.student = cast(Foundation, copy.deepcopy(self.network))
-        self.network.requires_grad_(False)
+        self.network.eval().requires_grad_(False)
         distort = strong_colours(self.recipe.size)
         self.training_samples = _WithUnlabelled(self.training_samples, pool(), self.augmentation(), distort)
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        self.network.eval()
+        return self
 
     def learner(self) -> Network:
         return self.student
@@ -62,8 +68,10 @@ class ConsistencyTask(SupervisedTask):
     def forward(self, batch: Batch, step: Step) -> dict[str, Tensor]:
         supervised = super().forward(batch, step)["loss"]
         with torch.no_grad():
-            logits = self.network.eval()(self.normalise(batch["weak"]))
-            confidence, labels = logits.float().softmax(1).max(1)
+            coarse, size = self.network.coarse(self.normalise(batch["weak"])), batch["weak"].shape[1:3]
+            # An image at a time, since a batch's full-size logits of many classes would fill a GPU.
+            best = [resize(logits, *size).float().softmax(1).max(1) for logits in coarse.split(1)]
+            confidence, labels = (torch.cat(parts) for parts in zip(*best, strict=True))
             labels = labels.byte().masked_fill(confidence < self.method.confidence, VOID)
             labels = labels.masked_fill(batch["padding"], PADDING)
         views = [_cutmix(batch["strong"][:, side], labels, batch["seed"], side) for side in (0, 1)]

@@ -1,6 +1,7 @@
 """Training a foundation model's decoder on features that are computed once."""
 
 import math
+import random
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ from thriftseg.models.networks.foundation import Foundation
 from thriftseg.models.networks.guided_upsampling import CELLS
 from thriftseg.runtime.console import Progress
 from thriftseg.runtime.hardware import default_device
+from thriftseg.training.launch import is_launched
 from thriftseg.training.task import Batch
 
 MIRRORED_ZOOM = 2 / 3
@@ -79,11 +81,20 @@ class FrozenTask(SupervisedTask):
         self.to(default_device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
         cached = CachedFoundation(self.network, card.architecture.bands, default_device())
         self._segmenter = Segmenter(card, cached, default_device())
-        views: list[_View] = []
-        with Progress("Computing features", len(train)) as progress:
-            for number in range(len(train)):
-                views += self._views(cached, **train[number, 0])
+        # In an order of its own, so that trainings side by side each compute a share and find the rest cached.
+        jobs = [
+            *((train, n) for n in range(len(train))),
+            *((setup.val, n) for n in range(len(setup.val)) if is_launched()),
+        ]
+        by_image = {}
+        with Progress("Computing features", len(jobs)) as progress:
+            for samples, number in random.SystemRandom().sample(jobs, len(jobs)):
+                if samples is train:
+                    by_image[number] = list(self._views(cached, **train[number, 0]))
+                else:
+                    self._segmenter.predict(samples[number, 0]["image"])
                 progress.advance()
+        views = [view for number in range(len(train)) for view in by_image[number]]
         # The few smallest views are padded, so that one thumbnail doesn't shrink every window.
         small = sorted(min(view.features.shape[:2]) for view in views)[len(views) // 4]
         self.training_samples = _Windows(views, min(self.recipe.size // cached.size_multiple, small))

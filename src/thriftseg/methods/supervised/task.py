@@ -14,7 +14,6 @@ from thriftseg.formats.card import ModelCard
 from thriftseg.formats.labels import PADDING
 from thriftseg.formats.scores import mean_iou, pixel_counts
 from thriftseg.inference.segmenter import Segmenter
-from thriftseg.losses.reduction import batch_mean
 from thriftseg.losses.segmentation import segmentation_losses
 from thriftseg.methods.method import FinetuningMethod
 from thriftseg.models.networks.base import Network
@@ -107,8 +106,7 @@ def crf_loss(settings: CrfLoss, batch: Batch, logits: Tensor, step: Step) -> Ten
     side = images.shape[-1]
     grid = max(logits.shape[-1], round(side / CRF_STRIDE))
     loss = DenseCRFLoss(1.0, settings.sigma_rgb, settings.sigma_xy * side, scale=grid / side)
-    own = loss(images, resize(logits.float(), grid, grid).softmax(1), batch["mask"] != PADDING)
-    return batch_mean(own.expand(len(images)), step.total)
+    return loss(images, resize(logits.float(), grid, grid).softmax(1), batch["mask"] != PADDING, step.total)
 
 
 TASK = SupervisedTask

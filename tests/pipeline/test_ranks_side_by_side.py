@@ -1,0 +1,1 @@
+"""Four CPU ranks stand in for four GPUs."""

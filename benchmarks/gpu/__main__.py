@@ -51,6 +51,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def work(names: list[str], voc: Path, weights: Path | None, folder: Path, results) -> None:
     os.setsid()  # so that its own children end with it
+    multiprocessing.set_start_method(None, force=True)  # loaders start their workers as they would in a script
     from benchmarks.bench import Bench
     from thriftseg.pipeline.in_process import own_root
     from thriftseg.runtime.hardware import describe_all

@@ -13,7 +13,7 @@ from thriftseg.formats.scores import class_iou, mean_iou, pixel_counts
 from thriftseg.losses.barlow import barlow_terms
 from thriftseg.losses.ms_ssim import ms_ssim
 from thriftseg.losses.segmentation import segmentation_losses
-from thriftseg.losses.separable import BandedMatrix
+from thriftseg.losses.separable import multiplied
 
 seeds = st.integers(0, 2**31)
 
@@ -43,7 +43,7 @@ def test_a_band_multiplies_as_its_whole_matrix_does(seed, inputs, outputs, axis)
     distance = (torch.arange(inputs)[:, None] - torch.arange(outputs) * inputs / outputs).abs()
     matrix = torch.randn(inputs, outputs) * (distance < 3)
     maps = torch.randn(2, 3, 5, inputs).transpose(-1, axis).contiguous().requires_grad_()
-    results = BandedMatrix(matrix, maps.device)(maps, axis), maps @ matrix if axis == -1 else matrix.T @ maps
+    results = multiplied(maps, axis, lambda device: matrix), maps @ matrix if axis == -1 else matrix.T @ maps
     torch.testing.assert_close(*results)
     slopes = torch.randn_like(results[0])
     torch.testing.assert_close(*(torch.autograd.grad(result, maps, slopes) for result in results))

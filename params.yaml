@@ -87,6 +87,8 @@ finetune:
   encoder_rate: null
   imagenet_encoder_rate: null
 
+int8: null                   # true gives results/best a quicker 8-bit copy for CPUs, if it scores the same
+
 # Your own arms take the place of the braces, as in:
 #   large: {encoder: resnet50}
 #   mine: {encoder: resnet50, weights: moco.pth}

@@ -115,14 +115,11 @@ def now() -> float:
 def in_turn(ours: Sides, peers: Sides) -> dict[str, float]:
     """Each side's mean over rounds in which they take turns, so that a drifting machine favours none.
 
-    Each has a process of its own, because ours tunes the allocator, as our commands do and a peer's script doesn't.
+    Each has a process of its own, with the allocator tuned as our commands tune it.
     """
     sides, spawn = ours | peers, multiprocessing.get_context("spawn")
     with ExitStack() as stack:
-        processes = {
-            name: stack.enter_context(ProcessPoolExecutor(1, spawn, tune_allocator if name in ours else None))
-            for name in sides
-        }
+        processes = {name: stack.enter_context(ProcessPoolExecutor(1, spawn, tune_allocator)) for name in sides}
         rounds = [{name: processes[name].submit(_run, sides[name]).result() for name in sides} for _ in range(ROUNDS)]
     return {name: statistics.mean(figures[name] for figures in rounds) for name in sides}
 

@@ -13,9 +13,13 @@ from PIL import Image
 
 from benchmarks import peers
 from benchmarks.bench import DEVICE, ON_GPU, SIMULATED, Bench, compared, in_turn, mixed_precision, now
+from thriftseg.errors import ThriftsegError
 from thriftseg.formats.card import ModelCard
+from thriftseg.formats.int8 import INT8_FOLDER
 from thriftseg.formats.labels import palette
 from thriftseg.inference.predict import predict_files
+from thriftseg.inference.segmenter import Segmenter
+from thriftseg.models.openvino_runtime import OpenVinoTrunk, library
 from thriftseg.models.storage import load_model
 from thriftseg.runtime.host import usable_cores
 
@@ -23,7 +27,13 @@ IMAGES = 20 if SIMULATED else 400 if ON_GPU else 200
 
 
 def predict(bench: Bench) -> dict[str, dict]:
-    """The model must be a ResNet34 U-Net. Ours includes loading it; the peer's is built beforehand."""
+    """The model must be a ResNet34 U-Net. Ours includes loading it; the peer's is built beforehand.
+
+    On a CPU both run in OpenVINO, at the same precision.
+    """
+    if (bench.model / INT8_FOLDER).exists():
+        raise ThriftsegError(f"{bench.model} runs in int8, which the peer doesn't: give one from data/generated/runs")
+    Segmenter.load(bench.model)  # which converts it
     card, network = load_model(bench.model)
     files = bench.photos()[:IMAGES]
     ours = partial(predict_files, bench.model, files, overlay=False, flip=False, crf=False, table=None)
@@ -49,6 +59,9 @@ def _speed(work, images: int) -> float:
 
 def _smp_speed(card: ModelCard, files: list[Path]) -> float:
     peer = smp.Unet("resnet34", encoder_weights=None, classes=len(card.classes))
+    if not ON_GPU:
+        example, shape = torch.zeros(1, 3, 64, 64), (1, 3, -1, -1)
+        peer = OpenVinoTrunk(library().convert_model(peer.eval(), example_input=example, input=[shape]))
     return _speed(partial(_script, peer, card, files), len(files))
 
 

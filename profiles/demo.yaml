@@ -81,3 +81,5 @@ finetune:
   label_smoothing: 0
   encoder_rate: 0.001
   imagenet_encoder_rate: 0.0005
+
+int8: false

@@ -81,3 +81,5 @@ finetune:
   label_smoothing: 0
   encoder_rate: 0.003
   imagenet_encoder_rate: 0.003
+
+int8: true

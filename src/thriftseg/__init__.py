@@ -14,8 +14,11 @@ os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 
-def load(path: str | os.PathLike[str], device: str | None = None) -> Segmenter:
-    """Open a saved model folder. `load(path).predict(image)` turns an RGB array into class numbers."""
+def load(path: str | os.PathLike[str], device: str | None = None, *, exact: bool = False) -> Segmenter:
+    """Open a saved model folder. `load(path).predict(image)` turns an RGB array into class numbers.
+
+    `exact` computes in fp32 with torch, which is slower.
+    """
     from thriftseg.inference.segmenter import Segmenter  # torch takes seconds to import
 
-    return Segmenter.load(path, device)
+    return Segmenter.load(path, device, exact=exact)

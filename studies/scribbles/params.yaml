@@ -64,6 +64,8 @@ crf_loss:
   sigma_rgb: 15
   sigma_xy: 0.195            # as a share of the crop's side
 
+int8: null                   # true gives results/best a quicker 8-bit copy for CPUs, if it scores the same
+
 # Your own arms take the place of the braces, as in:
 #   large: {encoder: resnet50}
 #   mine: {encoder: resnet50, weights: moco.pth}

@@ -1,12 +1,15 @@
 import itertools
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from thriftseg.pipeline.ahead import SLACK, deal
+from thriftseg.pipeline import cores
+from thriftseg.pipeline.ahead import no_longer_than
 from thriftseg.pipeline.placement import Machine, TooLarge, place_all
 from thriftseg.project.fitting import fitted
+from thriftseg.runtime.host import usable_memory
 from thriftseg.studies.params import STUDIES, settings_from
 
 VOC = 1358, 21243, 21
@@ -54,12 +57,17 @@ def test_init_refuses_rather_than_change_a_batch_that_was_asked_for():
         fitted({"study": "pretraining", "profile": "paper"} | asked, asked, machine(1, 16), *VOC)
 
 
-@given(st.lists(st.floats(1, 10), min_size=1, max_size=20), st.integers(1, 8))
-def test_dealing_gives_nothing_twice_and_keeps_nobody_waiting(lengths, ranks):
-    lengths = {str(number): length for number, length in enumerate(lengths)}
-    hands = deal("0", lengths, ranks)
-    dealt = [name for hand in hands for name in hand]
-    assert len(hands) == ranks and hands[0] == ["0"] and len(set(dealt)) == len(dealt)
-    assert all(sum(lengths[name] for name in hand) <= SLACK * lengths["0"] for hand in hands)
-    if not all(hands):
-        assert all(lengths[name] > SLACK * lengths["0"] for name in lengths.keys() - dealt)
+def test_a_stage_that_was_asked_for_alone_takes_along_only_what_ends_with_it():
+    lengths = {"asked": 10, "long": 13, "alike": 12, "short": 1, "middling": 5}
+    assert no_longer_than("asked", ["long", "short", "alike", "middling"], lengths, 2) == ["alike", "middling"]
+
+
+@given(st.lists(st.floats(1, 1e6), min_size=1, max_size=30), st.integers(1, 64), st.floats(0.01, 2))
+def test_trainings_side_by_side_fit_the_cores_and_the_memory(lengths, count, memory_share):
+    plan, lengths = SimpleNamespace(kind="finetune", inputs=[]), dict(enumerate(lengths))
+    threads = cores.share_out(dict.fromkeys(lengths, plan), lengths, count, lambda _: memory_share * usable_memory())
+    threads = sorted(threads.values(), reverse=True)
+    at_once = cores.side_by_side(threads, count)
+    assert min(threads) >= 1 and sum(threads[:at_once]) <= count and at_once <= cores.MOST_PROCESSES
+    assert at_once == 1 or at_once * memory_share <= 1
+    assert len(threads) > 1 or threads == [count]

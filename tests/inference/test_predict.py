@@ -1,4 +1,5 @@
 import csv
+import re
 from functools import partial
 
 import numpy as np
@@ -18,7 +19,10 @@ IMAGE, MASK = stripes()
 @pytest.fixture
 def predict(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(Segmenter, "load", lambda model: colour_segmenter(("soil", "=crop", "weed")))
+    monkeypatch.setattr(Segmenter, "load", lambda model, exact: colour_segmenter(("soil", "=crop", "weed")))
+    (tmp_path / "model").mkdir()
+    for name in ("model.json", "weights.safetensors"):
+        (tmp_path / "model" / name).write_text("first")
 
     def run(inputs, out, overlay=False, table=None):
         return predict_files(tmp_path / "model", inputs, out, overlay=overlay, flip=False, crf=False, table=table)
@@ -53,6 +57,25 @@ def test_masks_overlays_and_table(predict, tmp_path):
     assert second["image"] == "'=1+1.png"
     assert [float(first[name]) for name in ("soil", "'=crop", "weed")] == pytest.approx([1 / 2, 1 / 3, 1 / 6], abs=0.02)
     assert (first["width"], first["height"]) == ("72", "48") and 0.95 < float(first["confidence"]) < 1
+
+
+def test_a_rerun_keeps_only_what_the_same_model_and_options_made_of_the_same_file(predict, tmp_path, capsys):
+    def rerun(**options):
+        assert predict([tmp_path / "in"], tmp_path / "out", table=tmp_path / "cover.csv", **options) == 0
+        return int(re.search(r"Wrote (\d+)", capsys.readouterr().err)[1]), read_table(tmp_path / "cover.csv")
+
+    for name in "abc":
+        put(tmp_path / "in" / f"{name}.bmp")
+    written, table = rerun()
+    (tmp_path / "out/b.png").unlink()
+    assert (written, rerun()) == (3, (1, table))
+    put(tmp_path / "in/a.bmp", IMAGE[:, ::-1])
+    assert rerun()[0] == 1
+    assert rerun(overlay=True)[0] == 3
+    (tmp_path / "out/overlays/c.jpg").unlink()
+    assert rerun(overlay=True)[0] == 1
+    (tmp_path / "model/weights.safetensors").write_text("second")
+    assert rerun(overlay=True)[0] == 3
 
 
 def test_images_of_mixed_sizes_keep_their_masks_and_their_order_on_several_threads(predict, tmp_path, request):

@@ -6,11 +6,12 @@ from tests.methods.running import first_batch, run_stage, scores_of
 from thriftseg.data.index import LABELLED_INDEX, PIXELS, LabelledIndex
 from thriftseg.data.packs import Pack
 from thriftseg.formats.card import WEIGHTS_FILE, ModelCard
-from thriftseg.formats.labels import VOID
+from thriftseg.formats.labels import PADDING, VOID
 from thriftseg.formats.scores import Score
 from thriftseg.inference.segmenter import Segmenter
 from thriftseg.methods.consistency.task import _complementary_dropout, _cutmix
 from thriftseg.methods.frozen.task import _tiles
+from thriftseg.methods.frozen.windows import View, Windows
 from thriftseg.methods.student.task import PseudoLabels, _balanced
 from thriftseg.models.networks.foundation import Foundation
 from thriftseg.models.storage import read_tensors
@@ -49,7 +50,8 @@ def test_the_teacher_has_all_labels_and_a_card_names_the_images_of_its_budget(pl
 
 
 def test_eight_overhead_views_are_the_eight_orientations(plan_of):
-    views = task_of(plan_of("dinov2@25-0", "data.overhead=true", "finetune.dinov2.views=8")).training_samples.views
+    task = task_of(plan_of("dinov2@25-0", "data.overhead=true", "finetune.dinov2.views=8"))
+    views = list(task._all_views(task.segmenter().network))
     for alike in (views[::2], views[1::2]):
         assert all(
             np.abs(np.rot90(alike[0].image, n) - view.image.astype(int)).max() <= 2 for n, view in enumerate(alike)
@@ -69,15 +71,19 @@ def test_a_frozen_encoder_stays_as_it_is_and_its_features_are_computed_once(plan
     )
 
 
-def test_cached_windows_line_up_with_their_features(plan_of):
-    task = task_of(plan_of("dinov2@100-0"))
-    windows = task.training_samples
-    view = windows.views[0]
-    view.features[:] = np.arange(view.features.shape[1])[:, None]
-    view.mask[:] = np.arange(view.mask.shape[1]) // 4
+@pytest.mark.parametrize("rows", [5, 2])
+def test_cached_windows_line_up_with_their_features_and_small_views_are_padded(plan_of, tmp_path, rows):
+    def view(number, rows):
+        np.save(file := tmp_path / f"{number}.npy", np.tile(np.arange(7, dtype=np.float16)[:, None], (rows, 1, 2)))
+        mask = np.tile(np.arange(28, dtype=np.uint8) // 4, (4 * rows, 1))
+        return View((number, 0), file, np.dstack([mask] * 3), mask)
+
+    windows = Windows([view(number, 5 if number else rows) for number in (3, 1, 0, 2)], 3)
     for seed in range(5):
         window = windows[0, seed]
+        assert window["features"].shape == (3, 3, 2) and (window["mask"][-1] == PADDING).all() == (rows < 3)
         assert (window["features"][0, :, 0] == window["mask"][0, ::4]).all()
+        assert (window["image"][..., 2] == window["mask"][0]).all()
 
 
 def test_tiles_cover_a_large_image_once():

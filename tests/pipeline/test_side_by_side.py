@@ -1,4 +1,4 @@
-"""Four CPU ranks stand in for four GPUs, through DVC and torchrun."""
+"""Through DVC and torchrun: four CPU ranks stand in for four GPUs, and two cores take a training each."""
 
 from collections import Counter
 
@@ -8,7 +8,7 @@ import timm
 from tests.projects import Project, mlflow_runs
 
 FOUR = {"THRIFTSEG_RANKS": "4", "OMP_NUM_THREADS": "1"}
-ONE = {"THRIFTSEG_RANKS": "0", "OMP_NUM_THREADS": "1"}
+TWO_CORES, ONE = {"OMP_NUM_THREADS": "2"}, {"OMP_NUM_THREADS": "1"}
 
 
 def outcome(project):
@@ -33,13 +33,12 @@ def test_small_trainings_run_side_by_side_and_keep_their_results_stages_and_runs
     assert not four.worked("repro")
 
     # What ran ahead under settings that have since changed is never used.
-    for project, variables in ((one, ONE), (four, FOUR)):
-        project.set("finetune.learning_rate=0.02")
-        project.run("dvc", "repro", "finetune@cc-0", **variables)
-    assert list(four.root.glob(".thriftseg/ahead/*"))
-    for project in (one, four):
+    four.set("finetune.learning_rate=0.02")
+    four.run("dvc", "repro", "finetune@cc-0", **TWO_CORES)
+    assert len(list(four.root.glob(".thriftseg/ahead/*"))) == 1
+    for project, variables in ((one, ONE), (four, TWO_CORES)):
         project.set("finetune.learning_rate=0.03")
-        project.run("dvc", "repro", **ONE)
+        project.run("dvc", "repro", **variables)
     assert outcome(four)[0] == outcome(one)[0] != files
 
 
@@ -61,3 +60,7 @@ def test_features_teaching_and_scoring_are_shared_out_and_give_the_same(tmp_path
         outcomes.append(outcome(project))
         assert "student" in project.summary()["arms"]
     assert outcomes[0] == outcomes[1]
+
+    encoders = list(project.root.glob("data/generated/runs/dinov2-*/model/encoder.safetensors"))
+    assert len(encoders) == 2 and len({file.read_bytes() for file in encoders}) == 1
+    assert not list(project.root.glob("mlartifacts/**/encoder.safetensors"))

@@ -16,9 +16,10 @@ def predict(
     flip: Flip = False,
     crf: Crf = False,
     csv: Annotated[Path | None, Option(help="Write each image's class cover and confidence here.")] = None,
+    exact: Annotated[bool, Option("--exact", help="Compute in fp32, as the exported file does: slower.")] = False,
 ) -> None:
     """Segment images. Exits with 1 if a file failed; the others are done all the same."""
     tune_allocator()
     from thriftseg.inference.predict import predict_files
 
-    raise typer.Exit(predict_files(model, inputs, out, overlay=overlay, flip=flip, crf=crf, table=csv))
+    raise typer.Exit(predict_files(model, inputs, out, overlay=overlay, flip=flip, crf=crf, table=csv, exact=exact))

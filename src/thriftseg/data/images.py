@@ -1,5 +1,6 @@
 """Image files as they really are, read into upright 8-bit RGB."""
 
+import io
 import os
 import warnings
 from collections.abc import Iterator
@@ -27,10 +28,10 @@ warnings.filterwarnings("ignore", module=r"PIL\.")
 
 
 @contextmanager
-def open_image(path: Path) -> Iterator[Image.Image]:
+def open_image(path: Path | str, content: bytes | None = None) -> Iterator[Image.Image]:
     """The file with only its header read. Whatever goes wrong in decoding it becomes an error that names it."""
     try:
-        with Image.open(path, formats=_FORMATS) as image:
+        with Image.open(path if content is None else io.BytesIO(content), formats=_FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             yield image

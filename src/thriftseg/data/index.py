@@ -1,5 +1,7 @@
 """What lies beside the packs: each image's split and group. A split is a choice of a pack's images, made here."""
 
+import math
+
 from thriftseg.data.packs import Pack
 from thriftseg.data.sampling.samples import Subset, Whole
 from thriftseg.formats.card import ValueRanges
@@ -34,16 +36,18 @@ class LabelledIndex(Record):
     split_hash: str
     """Of val and test, as they are stored."""
 
-    def numbers(self, split: Split) -> list[int]:
-        return [number for number, image in enumerate(self.images) if image.split == split]
+    def numbers(self, split: Split, most: int | None = None) -> list[int]:
+        """With `most`, evenly spread."""
+        numbers = [number for number, image in enumerate(self.images) if image.split == split]
+        return numbers[:: math.ceil(len(numbers) / most) if most else 1]
 
     def is_sparse(self, split: Split) -> bool:
         """Whether it has no full mask."""
         return all(image.sparse for image in self.images if image.split == split)
 
-    def held_out(self, split: Split) -> Subset:
+    def held_out(self, split: Split, most: int | None = None) -> Subset:
         """With the masks at their own size, against which scores are taken."""
-        return Subset(Whole(Pack(PIXELS), Pack(ORIGINAL_MASKS)), self.numbers(split))
+        return Subset(Whole(Pack(PIXELS), Pack(ORIGINAL_MASKS)), self.numbers(split, most))
 
 
 class Notes(Record):

@@ -9,6 +9,8 @@ from thriftseg.formats.records import Record
 
 CARD_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"
+ENCODER_FILE = "encoder.safetensors"
+"""Optional: a frozen encoder's tensors apart from the rest, so that DVC keeps one copy for all runs."""
 
 
 class Normalisation(Record):

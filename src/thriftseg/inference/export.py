@@ -1,11 +1,7 @@
 """`thriftseg export`: one ONNX file that needs nothing but the pixels."""
 
 import json
-import logging
 import sys
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple, cast
@@ -19,7 +15,7 @@ from torch.nn import functional as F
 
 from thriftseg.data.catalog import Pixels
 from thriftseg.errors import ThriftsegError
-from thriftseg.formats.card import CARD_FILE, WEIGHTS_FILE, ModelCard, Scale
+from thriftseg.formats.card import CARD_FILE, ENCODER_FILE, WEIGHTS_FILE, ModelCard, Scale
 from thriftseg.inference.pixels import as_rgb, rescale
 from thriftseg.inference.segmenter import Segmenter
 from thriftseg.models.folding import fold_for_inference
@@ -27,7 +23,7 @@ from thriftseg.models.networks.base import Network
 from thriftseg.models.normaliser import Normaliser
 from thriftseg.models.resizing import nearest_multiple, resize
 from thriftseg.models.storage import load_model
-from thriftseg.runtime.console import byte_size, say
+from thriftseg.runtime.console import byte_size, quiet_libraries, say
 from thriftseg.runtime.files import replacing
 
 OPSET = 18
@@ -69,10 +65,10 @@ class PixelsToClasses(nn.Module):
 
 def export_onnx(model: Path, out: Path) -> None:
     """Nothing is written unless onnxruntime agrees with the model."""
-    if out.is_dir() or out.resolve() in [(model / name).resolve() for name in (CARD_FILE, WEIGHTS_FILE)]:
+    if out.is_dir() or out.resolve() in [(model / name).resolve() for name in (CARD_FILE, WEIGHTS_FILE, ENCODER_FILE)]:
         raise ThriftsegError(f"{out}: give the name of the file to write, such as model.onnx")
     card, network = load_model(model)
-    with _quiet():
+    with quiet_libraries():
         try:
             proto = _convert(card, fold_for_inference(network))
             session = _open(proto.SerializeToString())
@@ -163,14 +159,3 @@ def _test_image(card: ModelCard, size: tuple[int, int]) -> Pixels:
     height, width = (round(side / (card.scale.factor or 1)) for side in size)
     blobs = torch.from_numpy(np.random.default_rng(0).integers(0, 256, (3, 9, 9), dtype=np.uint8))
     return rescale(blobs, (height, width)).permute(1, 2, 0).contiguous().numpy()
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    before = logging.root.manager.disable
-    logging.disable(logging.CRITICAL)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logging.disable(before)

@@ -5,6 +5,7 @@ import math
 import os
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from PIL import Image, PngImagePlugin
@@ -87,12 +88,21 @@ def _own_names(path: Path) -> list[str]:
     return [path.stem, path.name, *("_".join((*folders[-depth:], path.stem)) for depth in (1, 2, 3))]
 
 
-def write_mask(path: Path, mask: Pixels, classes: list[LabelClass]) -> list[int]:
+def earlier_result(path: Path, source: str) -> tuple[tuple[int, int], float, list[int]] | None:
+    """The size, the confidence and the pixels of each class, if the mask was made from that `source`."""
+    with suppress(ThriftsegError), open_image(path) as mask:
+        if mask.info.get("source") == source:
+            return (mask.height, mask.width), float(mask.info["confidence"]), mask.histogram()
+    return None
+
+
+def write_mask(path: Path, mask: Pixels, classes: list[LabelClass], source: str, confidence: float) -> list[int]:
     """Returns each class's number of pixels."""
     picture = Image.fromarray(mask)
     picture.putpalette(palette(classes))
     metadata = PngImagePlugin.PngInfo()
-    metadata.add_text("comment", MARK)
+    for name, text in {"comment": MARK, "source": source, "confidence": repr(confidence)}.items():
+        metadata.add_text(name, text)
     with replacing(path) as file:
         picture.save(file, "PNG", pnginfo=metadata, compress_level=3)
     return picture.histogram()[: len(classes)]

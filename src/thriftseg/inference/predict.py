@@ -5,7 +5,8 @@ import io
 import math
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -16,14 +17,16 @@ import torch
 from thriftseg.data.catalog import Pixels
 from thriftseg.data.images import IMAGE_SUFFIXES, image_size, read_values
 from thriftseg.errors import ThriftsegError
+from thriftseg.formats.card import CARD_FILE, WEIGHTS_FILE
 from thriftseg.formats.labels import LabelClass
 from thriftseg.formats.spreadsheet import as_text
 from thriftseg.inference import outputs
 from thriftseg.inference.pixels import as_trained
 from thriftseg.inference.segmenter import Segmentation, Segmenter
 from thriftseg.runtime.console import Progress, duration, say
-from thriftseg.runtime.files import replacing
+from thriftseg.runtime.files import file_hash, replacing, text_hash
 from thriftseg.runtime.hardware import describe, is_out_of_memory
+from thriftseg.runtime.phrases import counted
 from thriftseg.runtime.threads import MOST_PIXELS, MOST_THREADS, Result, Work, overlapped
 
 MOST_RENAMED_LISTED = 10
@@ -39,7 +42,15 @@ class _Row(NamedTuple):
 
 
 def predict_files(
-    model: Path, inputs: list[Path], out: Path, *, overlay: bool, flip: bool, crf: bool, table: Path | None
+    model: Path,
+    inputs: list[Path],
+    out: Path,
+    *,
+    overlay: bool,
+    flip: bool,
+    crf: bool,
+    table: Path | None,
+    exact: bool = False,
 ) -> int:
     """Returns the exit code: 1 if any file failed. The others are done all the same."""
     images = outputs.find_images(inputs, out)
@@ -49,7 +60,7 @@ def predict_files(
         table.is_dir() or table.suffix.lower() in IMAGE_SUFFIXES or table.resolve() in map(Path.resolve, images)
     ):
         raise ThriftsegError(f"{table}: the table needs a file of its own, such as cover.csv")
-    segmenter = Segmenter.load(model)
+    segmenter = Segmenter.load(model, exact=exact)
     try:
         for folder in [out, *([table.parent] if table else [])]:
             folder.mkdir(parents=True, exist_ok=True)
@@ -59,24 +70,32 @@ def predict_files(
     _say_renamed(names, out)
 
     started = time.monotonic()
-    rows: dict[Path, _Row] = {}
+    classes, parts = segmenter.card.classes, [model / name for name in (CARD_FILE, WEIGHTS_FILE)]
+    how = text_hash(list(map(file_hash, parts)), segmenter.runtime, overlay, flip, crf)
+
+    def source(path: Path) -> str:
+        return text_hash(how, file_hash(path))
+
+    rows = {row.image: row for row in _done_earlier(names, out, source, len(classes), overlay=overlay)}
+    if kept := len(rows):
+        say(f"Kept {counted(kept, 'mask')} that the same model and options made of the same files.")
 
     def segment(batch: list[Path]) -> list[_Row | ThriftsegError]:
         try:
             read = [as_trained(read_values(path), segmenter.card.value_ranges) for path in batch]
             results = zip(batch, read, segmenter.segment_many(read, flip=flip, crf=crf), strict=True)
             return [
-                _write(path, pixels if overlay else None, result, out, names[path], segmenter.card.classes)
+                _write(path, pixels if overlay else None, result, out, names[path], classes, source(path))
                 for path, pixels, result in results
             ]
         except Exception as error:  # whatever one file causes, in whichever library, the others are done
             failure = _failure(batch[0], error)
         return [row for path in batch for row in segment([path])] if len(batch) > 1 else [failure]
 
-    batches, refusals = _batches(images, segmenter)
+    batches, refusals = _batches([path for path in images if path not in rows], segmenter)
     tasks = [(pixels, partial(segment, batch)) for pixels, batch in batches]
     try:
-        with Progress("Predicting", len(images)) as progress:
+        with Progress("Predicting", len(images), kept) as progress:
             for row in chain(refusals, chain.from_iterable(_side_by_side(tasks, segmenter.device))):
                 if isinstance(row, ThriftsegError):
                     say(str(row))
@@ -85,12 +104,23 @@ def predict_files(
                 progress.advance()
     finally:
         if table and (rows or not table.exists()):
-            _write_table(table, [rows[path] for path in images if path in rows], segmenter.card.classes)
+            _write_table(table, [rows[path] for path in images if path in rows], classes)
     failed = len(images) - len(rows)
-    done = f"Wrote {len(rows)} mask{'s' * (len(rows) != 1)} to {out} in {duration(time.monotonic() - started)}"
-    done += f" ({describe(segmenter.device)})."
+    done = f"Wrote {counted(len(rows) - kept, 'mask')} to {out} in {duration(time.monotonic() - started)}"
+    done += f" ({describe(segmenter.device, segmenter.runtime)})."
     say(f"{done} {failed} of {len(images)} files failed." if failed else done)
     return int(failed > 0)
+
+
+def _done_earlier(
+    names: dict[Path, str], out: Path, source: Callable[[Path], str], classes: int, *, overlay: bool
+) -> Iterator[_Row]:
+    for path, name in names.items():
+        mask, whole = outputs.mask_path(out, name), not overlay or outputs.overlay_path(out, name).exists()
+        with suppress(OSError):  # predicting it will say what is wrong
+            if whole and mask.exists() and (earlier := outputs.earlier_result(mask, source(path))):
+                size, confidence, class_pixels = earlier
+                yield _Row(path, mask, size, confidence, class_pixels[:classes])
 
 
 def _side_by_side(tasks: Sequence[Work[Result]], device: torch.device) -> Iterator[Result]:
@@ -140,13 +170,13 @@ def _failure(path: Path, error: Exception) -> ThriftsegError:
 
 
 def _write(
-    path: Path, image: Pixels | None, result: Segmentation, out: Path, name: str, classes: list[LabelClass]
+    path: Path, image: Pixels | None, result: Segmentation, out: Path, name: str, classes: list[LabelClass], source: str
 ) -> _Row | ThriftsegError:
     target = outputs.mask_path(out, name)
     try:
-        class_pixels = outputs.write_mask(target, result.mask, classes)
-        if image is not None:
+        if image is not None:  # first, since a mask marks its image as done
             outputs.write_overlay(outputs.overlay_path(out, name), image, result.mask, classes)
+        class_pixels = outputs.write_mask(target, result.mask, classes, source, result.confidence)
     except OSError as error:
         return ThriftsegError(f"{path}: its result could not be written to {out}: {error.strerror or error}")
     return _Row(path, target, result.mask.shape, result.confidence, class_pixels)

@@ -18,11 +18,14 @@ from thriftseg.formats.card import ModelCard
 from thriftseg.inference.logits import Logits, TiledLogits, WholeLogits
 from thriftseg.inference.pixels import as_rgb, rescale
 from thriftseg.inference.upsampling import label_pixels, strips
+from thriftseg.models.conversion import accelerate
 from thriftseg.models.folding import fold_for_inference
+from thriftseg.models.int8 import read_int8
 from thriftseg.models.networks.base import Network
 from thriftseg.models.normaliser import Normaliser
+from thriftseg.models.openvino_runtime import OpenVinoTrunk
 from thriftseg.models.storage import load_model
-from thriftseg.runtime.hardware import autocast, autocast_dtype, default_device
+from thriftseg.runtime.hardware import autocast, autocast_dtype, default_device, precision_name
 
 Size = tuple[int, int]
 Item = ArrayLike | tuple[ArrayLike, Size | None]
@@ -52,17 +55,28 @@ class Segmenter:
         self.card, self.network, self.device = card, network, torch.device(device)
         self.dtype = autocast_dtype(self.device)
         """The 16-bit type to compute in; None for fp32."""
+        self.runtime = precision_name(self.dtype)
         self._normalise = Normaliser(card.normalisation).to(self.device)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], device: str | None = None) -> Self:
+    def load(cls, path: str | os.PathLike[str], device: str | None = None, *, exact: bool = False) -> Self:
         card, network = load_model(Path(path))
         try:
             chosen = torch.device(device) if device else default_device()
             network.to(chosen)
         except (AssertionError, RuntimeError) as error:
             raise ThriftsegError(f"the device '{device}' cannot be used: {error}") from error
-        return cls(card, fold_for_inference(network, autocast_dtype(chosen)), chosen)
+        segmenter = cls(card, fold_for_inference(network), chosen)
+        if exact:
+            segmenter.dtype, segmenter.runtime = None, "fp32"
+        elif chosen.type == "cpu" and (graph := read_int8(Path(path))) is not None:
+            network.replace_trunk(OpenVinoTrunk(graph))
+            segmenter.runtime = "int8 in OpenVINO"
+        elif chosen.type == "cpu" and accelerate(network, card.architecture.bands):
+            segmenter.runtime += " in OpenVINO"
+        else:
+            fold_for_inference(network, segmenter.dtype)
+        return segmenter
 
     def probabilities(self, image: ArrayLike, *, flip: bool = False, size: Size | None = None) -> Tensor:
         """(C, H, W) float32 at `size` or the image's own, on the segmenter's device."""

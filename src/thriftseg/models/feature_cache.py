@@ -1,14 +1,17 @@
 """A frozen encoder's features, kept on disk by what went in. Every seed, budget and arm shares them."""
 
+import copy
 import hashlib
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from thriftseg.models.conversion import accelerate
 from thriftseg.models.networks.base import Network
 from thriftseg.models.networks.foundation import Foundation
 from thriftseg.runtime.files import replacing
@@ -24,6 +27,9 @@ class CachedFoundation(Network):
     def __init__(self, network: Foundation, bands: int, device: torch.device) -> None:
         super().__init__()
         self.network, self.size_multiple, self.tile_side = network, network.size_multiple, network.tile_side
+        self._encoding = network
+        if device.type == "cpu" and accelerate(quicker := copy.deepcopy(network), bands):
+            self._encoding = quicker
         self._folder = folder = state_folder("features")
         # What the encoder makes of one small image stands for its weights, its code and its arithmetic.
         shape = bands, 3 * self.size_multiple, 4 * self.size_multiple
@@ -35,10 +41,10 @@ class CachedFoundation(Network):
                     file.unlink()
 
     def coarse(self, images: Tensor) -> Tensor:
-        features = torch.from_numpy(np.stack([self.features(image) for image in images]))
+        features = torch.from_numpy(np.stack([np.load(self.features_file(image)) for image in images]))
         return self.network.decode(features.to(images.device).permute(0, 3, 1, 2), images)
 
-    def features(self, image: Tensor) -> NDArray[np.float16]:
+    def features_file(self, image: Tensor) -> Path:
         """(h, w, channels) of one normalised (3, H, W) image; alone, since a batch's size can change the last bits."""
         key = self._identity.copy()
         key.update(repr(image.shape).encode())
@@ -46,14 +52,14 @@ class CachedFoundation(Network):
         file = self._folder / f"{key.hexdigest()}.npy"
         if file.exists():
             file.touch()
-            return np.load(file)
-        features = self._compute(image)
-        with replacing(file, shared=True) as partial:
-            np.save(partial, features)
-        return features
+        else:
+            features = self._compute(image)
+            with replacing(file, shared=True) as partial:
+                np.save(partial, features)
+        return file
 
     @torch.no_grad()
     def _compute(self, image: Tensor) -> NDArray[np.float16]:
         with autocast(image.device, autocast_dtype(image.device)):
-            features = self.network.features(image[None].contiguous(memory_format=torch.channels_last))[0]
+            features = self._encoding.features(image[None].contiguous(memory_format=torch.channels_last))[0]
         return features.permute(1, 2, 0).half().contiguous().cpu().numpy()

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from thriftseg.errors import ThriftsegError
-from thriftseg.formats.card import CARD_FILE, WEIGHTS_FILE, ModelCard, PretrainedCard
+from thriftseg.formats.card import CARD_FILE, ENCODER_FILE, WEIGHTS_FILE, ModelCard, PretrainedCard
 from thriftseg.models.networks import build_network
 from thriftseg.models.networks.base import Network
 
@@ -32,10 +32,15 @@ class SkipRandomInit(TorchFunctionMode):
         return func(*args, **kwargs)
 
 
-def save_weights(folder: Path, card: ModelCard | PretrainedCard, tensors: Mapping[str, Tensor]) -> None:
+def save_weights(
+    folder: Path, card: ModelCard | PretrainedCard, tensors: Mapping[str, Tensor], *, encoder_apart: bool = False
+) -> None:
     """The same values give the same bytes, whatever their device or memory layout."""
     folder.mkdir(parents=True, exist_ok=True)
     plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    if encoder_apart:
+        encoder = {name: plain.pop(name) for name in list(plain) if name.startswith("encoder.")}
+        (folder / ENCODER_FILE).write_bytes(safetensors.torch.save(encoder))
     (folder / WEIGHTS_FILE).write_bytes(safetensors.torch.save(plain))
     card.write(folder / CARD_FILE)
 
@@ -69,7 +74,8 @@ def load_model(folder: Path) -> tuple[ModelCard, Network]:
     card = ModelCard.read(folder / CARD_FILE)
     with SkipRandomInit():
         network = build_network(card.architecture, len(card.classes))
-    tensors = read_tensors(folder / WEIGHTS_FILE)
+    apart = read_tensors(folder / ENCODER_FILE) if (folder / ENCODER_FILE).exists() else {}
+    tensors = apart | read_tensors(folder / WEIGHTS_FILE)
     check_fit(tensors, network.state_dict(), folder / WEIGHTS_FILE, f"the network that {CARD_FILE} describes")
     network.load_state_dict(tensors)
     return card, network.eval()

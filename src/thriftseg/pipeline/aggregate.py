@@ -1,14 +1,16 @@
 """Writes results/, and puts the best model into MLflow's registry."""
 
 import json
+from pathlib import Path
 
 from thriftseg.data.index import LABELLED_INDEX, LabelledIndex, Notes
+from thriftseg.pipeline.eta import read_plans
 from thriftseg.pipeline.job import Job
 from thriftseg.report.results import StudyResults, write_results
 from thriftseg.report.study import RunFolders
 from thriftseg.runtime import workspace
 from thriftseg.runtime.files import replacing
-from thriftseg.studies.plans import AggregatePlan
+from thriftseg.studies.plans import AggregatePlan, FinetunePlan
 
 TERMINAL_FILE = "table.txt"
 
@@ -16,6 +18,14 @@ TERMINAL_FILE = "table.txt"
 def run(plan: AggregatePlan, job: Job) -> None:
     index = LabelledIndex.read(LABELLED_INDEX)
     test = index.held_out("test")
+
+    def int8_trial(trained: Path, variant: str) -> Path | None:
+        from thriftseg.pipeline import hand_over  # brings torch
+
+        (training,) = (each for each in read_plans(job.context).values() if each.out == trained)
+        assert isinstance(training, FinetunePlan)
+        return hand_over.int8_trial(training, variant)
+
     study = StudyResults(
         title=plan.title,
         runs=[RunFolders(trained, workspace.scored(trained)) for trained in plan.trainings],
@@ -26,6 +36,7 @@ def run(plan: AggregatePlan, job: Job) -> None:
         classes=index.classes,
         settings=plan.shown_settings,
         test_sample=lambda number: (test[number, 0]["image"], test[number, 0]["mask"]),
+        int8_trial=int8_trial if plan.int8 else None,
     )
     plan.out.mkdir(exist_ok=True)
     table = write_results(study, plan.out) + f"\n\nOpen {plan.out / 'report.html'}. `thriftseg ui` shows every run."

@@ -12,11 +12,10 @@ from thriftseg.formats.records import Record
 from thriftseg.formats.splits import SPLITS
 from thriftseg.runtime import workspace
 from thriftseg.runtime.console import duration, say
-from thriftseg.runtime.host import is_first_rank
 from thriftseg.studies.plans import FinetunePlan, StagePlan, read_plan
 from thriftseg.tracking.run_tags import Context
 
-STARTED = workspace.PLANS / "started"
+STARTED, EARLY = workspace.PLANS / "started", workspace.PLANS / "early.txt"
 FORECAST_FILE = workspace.PLANS / "forecast.json"
 SETTLING_SECONDS = 60
 """Until about this much has run, the forecast counts for more than the pace so far."""
@@ -37,8 +36,6 @@ class Forecast(Record):
 
 
 def announce(stage: str, context: Context, *, forecast: bool, beside: Sequence[str] = ()) -> None:
-    if not is_first_rank():
-        return
     STARTED.mkdir(parents=True, exist_ok=True)
     finished = {file.name for file in STARTED.iterdir()} - {stage}
     (STARTED / stage).touch()
@@ -46,7 +43,9 @@ def announce(stage: str, context: Context, *, forecast: bool, beside: Sequence[s
     if forecast:
         if not FORECAST_FILE.exists():
             _make_forecast(context).write(FORECAST_FILE)
-        left = Forecast.read(FORECAST_FILE).seconds_left(finished, time.time())
+        early = set(EARLY.read_text().split()) if EARLY.exists() else set()
+        left = Forecast.read(FORECAST_FILE).seconds_left(finished | early, time.time())
+        EARLY.write_text(" ".join(early.union(beside)))
         line += f" (about {duration(left)} left in all, less what is cached)"
     say(line + (f"\nBeside it: {', '.join(beside)}" if beside else ""))
 
@@ -56,7 +55,9 @@ def read_plans(context: Context) -> dict[str, StagePlan]:
 
 
 def _make_forecast(context: Context) -> Forecast:
-    from thriftseg.pipeline.estimate import DataSize, estimate  # these bring torch, which the early stages do without
+    import torch  # the early stages do without it
+
+    from thriftseg.pipeline.estimate import DataSize, estimate
     from thriftseg.runtime.hardware import describe_all
 
     say(f"Networks run on {describe_all()}.")
@@ -66,6 +67,7 @@ def _make_forecast(context: Context) -> Forecast:
     index, stored = LabelledIndex.read(LABELLED_INDEX), Pack(PIXELS).index.shapes
     shapes = [(round(shape[0] / scale), round(shape[1] / scale)) for shape in stored]
     train, val, test = ([shapes[number] for number in index.numbers(split)] for split in SPLITS)
-    seconds, features_seconds, _ = estimate(plans, DataSize(train, val, test, len(pool("train")), len(index.classes)))
+    size = DataSize(train, val, test, len(pool("train")), len(index.classes))
+    seconds, features_seconds, _ = estimate(plans, size, torch.get_num_threads())
     frozen = [stage for stage, plan in finetunings.items() if plan.method.cached_views]
     return Forecast(made_at=time.time(), seconds=seconds, features_seconds=features_seconds, frozen=frozen)

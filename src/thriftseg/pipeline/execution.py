@@ -11,7 +11,7 @@ from thriftseg.pipeline.job import Job, fingerprint_of
 from thriftseg.pipeline.stage import RUN_A_NETWORK, TRAININGS
 from thriftseg.runtime.host import is_first_rank
 from thriftseg.runtime.workspace import CONTEXT
-from thriftseg.studies.plans import StagePlan, read_plan
+from thriftseg.studies.plans import ScorePlan, StagePlan, read_plan
 from thriftseg.tracking.event_log import EventLog, recording
 from thriftseg.tracking.run_tags import Context, flat_params
 from thriftseg.training.launch import is_launched, launch, local_ranks
@@ -22,24 +22,38 @@ def execute_or_launch(kind: str, plan_file: Path) -> None:
     if kind in TRAININGS and not is_launched() and ahead.collect(plan):
         announce(stage, context, forecast=False)
         return
-    ranks = local_ranks() if kind in RUN_A_NETWORK and not is_launched() else 0
-    if kind in TRAININGS and (ranks or is_launched()):
+    if kind in TRAININGS:
         from thriftseg.pipeline import rounds  # brings torch, which the early stages do without
 
-        if ranks:
-            sys.exit(launch(rounds.prepare(stage, context, ranks), sys.argv))
-        return rounds.train(stage, context, execute)
-    if ranks > 1:
-        sys.exit(launch(ranks, sys.argv))
-    announce(stage, context, forecast=kind in RUN_A_NETWORK)
+        return rounds.run(stage, context, execute)
+    if not is_launched():
+        announce(stage, context, forecast=kind in RUN_A_NETWORK)
+        if kind in RUN_A_NETWORK:
+            _share_out(plan)
     # The other stages leave their runs to the next uploader.
-    execute(stage, plan, context, wait=kind in (*TRAININGS, "aggregate"))
+    execute(stage, plan, context, wait=kind == "aggregate")
+
+
+def _share_out(plan: StagePlan) -> None:
+    """Has ranks do the scoring or the teaching, and exits, unless there would be only one."""
+    import torch
+
+    from thriftseg.pipeline.cores import SCORING_BYTES, least_threads
+
+    ranks, threads = local_ranks(), None
+    if not ranks:
+        cores = torch.get_num_threads()
+        ranks = cores // least_threads(cores, SCORING_BYTES)
+        ranks = min(ranks, len(plan.trainings)) if isinstance(plan, ScorePlan) else ranks
+        threads = cores // ranks
+    if ranks > 1:
+        sys.exit(launch(ranks, sys.argv, threads))
 
 
 def execute(
     stage: str, plan: StagePlan, context: Context, *, wait: bool, out: Path | None = None, **placed: bool
 ) -> None:
-    """`out` takes the place of the plan's, for a training that runs ahead. `placed` are fields of the `Job`."""
+    """`out` is where a training's output waits for its stage. `placed` are fields of the `Job`."""
     fingerprint, leads = fingerprint_of(plan), placed.get("alone") or is_first_rank()
     tracked = recording(fingerprint, context, stage, flat_params(plan), wait=wait)
     with tracked if leads else nullcontext(EventLog()) as log:

@@ -9,7 +9,7 @@ from thriftseg.data.index import LABELLED_INDEX, PIXELS, SCALED_MASKS, WEAK_MASK
 from thriftseg.data.packs import Pack
 from thriftseg.data.sampling.samples import Subset, Whole
 from thriftseg.data.splitting.budgets import covering_order
-from thriftseg.formats.card import CARD_FILE, ModelCard, Origin, PretrainedCard, Scale, StudyImages
+from thriftseg.formats.card import CARD_FILE, ENCODER_FILE, ModelCard, Origin, PretrainedCard, Scale, StudyImages
 from thriftseg.formats.scores import MODEL_FOLDER, SECONDS_FILE, measure_key, measure_name
 from thriftseg.methods.supervised.task import FinetuningSetup, SupervisedTask
 from thriftseg.models.networks import build_network
@@ -28,9 +28,11 @@ def run(plan: FinetunePlan, job: Job) -> None:
         if not trainer.ranks.is_first:
             return
         card, position = task.card.model_copy(update={"scale": plan.scale}), trainer.position
-        save_weights(plan.out / MODEL_FOLDER, card, task.network.state_dict())
+        save_weights(
+            plan.out / MODEL_FOLDER, card, task.network.state_dict(), encoder_apart=bool(plan.method.cached_views)
+        )
         (plan.out / SECONDS_FILE).write_text(str(position.seconds))
-        job.log.artifact(plan.out / MODEL_FOLDER, "checkpoint")
+        job.log.artifact(plan.out / MODEL_FOLDER, "checkpoint", leave_out=ENCODER_FILE)
         measure = measure_name(LabelledIndex.read(LABELLED_INDEX).is_sparse("val"))
         say(f"{job.stage}: validation {measure} {position.best_score:.4f} after {duration(position.seconds)}")
 

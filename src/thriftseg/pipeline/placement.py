@@ -33,6 +33,7 @@ class Placement(Record):
 
 class Machine(Record):
     ranks: int
+    """0 on a CPU whose cores are shared out by threads."""
     memory: float
     """Of each rank's GPU; 0 on a CPU, where it isn't checked."""
     half: bool
@@ -52,7 +53,7 @@ def _place(stage: str, plan: PretrainPlan | FinetunePlan, machine: Machine, samp
     recipe = plan.recipe
     pixels = recipe.total_steps(samples) * recipe.batch_size * recipe.size**2 * plan.method.work
     most = min(machine.ranks, recipe.batch_size // 2)  # batch norm needs two images a rank
-    is_large = pixels > float(os.environ.get("THRIFTSEG_LARGE_PIXELS", LARGE_PIXELS))
+    is_large = machine.ranks > 0 and pixels > float(os.environ.get("THRIFTSEG_LARGE_PIXELS", LARGE_PIXELS))
     half = machine.half and recipe.precision == "auto"
     for slices in (most,) if is_large else (0, most):
         for recompute in (False, True):

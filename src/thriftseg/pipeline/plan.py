@@ -26,7 +26,7 @@ def with_code_hash(plan: StagePlan) -> StagePlan:
     if isinstance(plan, PretrainPlan | FinetunePlan):
         roots.append(f"{plan.method.task_module}.TASK")
     # Trainings validate, and teachers label, with the code that predicts; but only scores follow it.
-    leave_out = () if plan.kind == "score" else ("thriftseg.inference.",)
+    leave_out = () if plan.kind in ("score", "aggregate") else ("thriftseg.inference.",)
     return plan.model_copy(update={"code": code_hash(*roots, leave_out=leave_out)})
 
 

@@ -1,65 +1,140 @@
-"""One launch of torchrun: a large training sliced over the ranks, or a small one with others beside it."""
+"""One start of Python on each rank: for a large training that is sliced over them, or for small ones side by side."""
 
+import gc
 import os
-from collections.abc import Callable
+import shutil
+import sys
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
+from functools import partial
+
+import psutil
+import torch
 
 from thriftseg.data.index import LABELLED_INDEX, LabelledIndex, pool
 from thriftseg.errors import ThriftsegError
 from thriftseg.formats.records import Record
-from thriftseg.pipeline import ahead
+from thriftseg.pipeline import ahead, cores
 from thriftseg.pipeline.eta import announce, read_plans
-from thriftseg.pipeline.job import fingerprint_of
+from thriftseg.pipeline.job import files_hash, fingerprint_of
 from thriftseg.pipeline.placement import Placement, place_all, this_machine
 from thriftseg.runtime.console import say
-from thriftseg.runtime.files import replacing_folder
-from thriftseg.runtime.workspace import PLANS
-from thriftseg.studies.plans import FinetunePlan, PretrainPlan
+from thriftseg.runtime.files import replacing, text_hash
+from thriftseg.runtime.hardware import autocast_dtype
+from thriftseg.runtime.host import is_first_rank
+from thriftseg.runtime.workspace import PACKS, PLANS, state_folder
+from thriftseg.studies.plans import FinetunePlan, PretrainPlan, StagePlan
 from thriftseg.tracking.run_tags import Context
+from thriftseg.training.launch import is_launched, launch, local_ranks
 from thriftseg.training.ranks import joined_ranks
 
-ROUND_FILE = PLANS / "round.json"
+ROUND_FILE, CLAIMS = PLANS / "round.json", PLANS / "claimed"
+ATTEMPTS = 3
+WATCHED_PIXELS = 1e8
+"""A shorter training's curves reach MLflow with a later one's, since starting an uploader takes seconds."""
+
+
+class Threads(Record):
+    by_stage: dict[str, int] = {}
 
 
 class Round(Record):
     placements: dict[str, Placement]
-    due: list[str]
-    """The whole trainings that may run beside this one."""
+    queue: list[str]
+    """The whole trainings of this round, which the ranks take in turn."""
+    threads: Threads
 
 
-def prepare(stage: str, context: Context, ranks: int) -> int:
+def run(stage: str, context: Context, execute: Callable[..., None]) -> None:
+    """In the stage's own process, and again on each rank that this starts."""
+    plans = read_plans(context)
+    if is_launched():
+        return _train(stage, plans, context, execute)
+    ranks = local_ranks()
+    for _ in range(ATTEMPTS):  # another experiment that runs at once may take the output first
+        count = _prepare(stage, plans, ranks)
+        announce(stage, context, forecast=True, beside=[name for name in Round.read(ROUND_FILE).queue if name != stage])
+        if not ranks and count == 1:
+            _train(stage, plans, context, execute)
+        elif status := launch(count, sys.argv):
+            sys.exit(status)
+        if ahead.collect(plans[stage]):
+            return
+    raise ThriftsegError(f"{stage} left no output in {state_folder('ahead')}, which every node must see")
+
+
+def _prepare(stage: str, plans: dict[str, StagePlan], ranks: int) -> int:
     """Returns how many ranks to start."""
-    plans, index = read_plans(context), LabelledIndex.read(LABELLED_INDEX)
+    index = LabelledIndex.read(LABELLED_INDEX)
     if ROUND_FILE.exists():  # `plan` empties its folder
         placements = Round.read(ROUND_FILE).placements
     else:
         sizes = len(index.numbers("train")), len(pool("train")), len(index.classes)
         placements = place_all(plans, this_machine(ranks), *sizes)
-    slices, whole = placements[stage].slices, [name for name, placed in placements.items() if not placed.slices]
-    due = [] if slices or (ranks == 1 and "THRIFTSEG_TORCHRUN" not in os.environ) else ahead.due(stage, plans, whole)
-    Round(placements=placements, due=due).write(ROUND_FILE)
-    return min(ranks, slices or 1 + len(due))
+    lengths = {name: placed.pixels for name, placed in placements.items()}
+    threads, all_cores = Threads() if ranks else _threads(plans, lengths, len(index.classes)), torch.get_num_threads()
+    of = {name: threads.by_stage.get(name, all_cores) for name in placements}
+    # One that takes every core would leave a single rank for the rest of its round.
+    alike = [name for name in of if not placements[name].slices and (of[name] == all_cores) == (of[stage] == all_cores)]
+    others = [] if placements[stage].slices else ahead.due(stage, plans, alike)
+    if _is_only_part_asked_for(plans):
+        others = ahead.no_longer_than(stage, others, lengths, (ranks or all_cores // of[stage]) - 1)
+    queue = sorted([stage, *others], key=lambda name: (-of[name], -lengths[name]))
+    Round(placements=placements, queue=queue, threads=threads).write(ROUND_FILE)
+    shutil.rmtree(CLAIMS, ignore_errors=True)
+    CLAIMS.mkdir()
+    if ranks:
+        return placements[stage].slices or min(ranks, len(queue))
+    return cores.side_by_side([of[name] for name in queue], all_cores)
 
 
-def train(stage: str, context: Context, execute: Callable[..., None]) -> None:
-    """On each rank."""
-    plans, this = read_plans(context), Round.read(ROUND_FILE)
-    plan, placed, count = plans[stage], this.placements[stage], int(os.environ["WORLD_SIZE"])
+def _threads(plans: dict[str, StagePlan], lengths: dict[str, float], classes: int) -> Threads:
+    """Settled when these settings are first run, since a result's last bits depend on its threads."""
+    if (count := torch.get_num_threads()) == 1:
+        return Threads()
+    trainings = {name: plan for name, plan in plans.items() if isinstance(plan, PretrainPlan | FinetunePlan)}
+    key = text_hash([plan.model_dump_json() for plan in trainings.values()], files_hash([PACKS]), count)
+    if not (file := state_folder("threads") / key).exists():
+        pending = {name: trainings[name] for name in ahead.pending(plans, list(trainings))}
+        needs = partial(cores.training_bytes, classes=classes, half=bool(autocast_dtype(torch.device("cpu"))))
+        with replacing(file, shared=True) as content:
+            content.write(Threads(by_stage=cores.share_out(pending, lengths, count, needs)).model_dump_json().encode())
+    return Threads.read(file)
+
+
+def _is_only_part_asked_for(stages: Iterable[str]) -> bool:
+    """DVC tells a stage nothing of its targets, so they are read from its command line."""
+    names = {name for stage in set(stages) - {"score", "aggregate"} for name in (stage, stage.partition("@")[0])}
+    words = (word for parent in psutil.Process().parents() for word in parent.as_dict(["cmdline"])["cmdline"] or ())
+    return "DVC_STAGE" not in os.environ or any(word.rpartition(":")[2] in names or word == "--glob" for word in words)
+
+
+def _train(stage: str, plans: dict[str, StagePlan], context: Context, execute: Callable[..., None]) -> None:
+    this, plan = Round.read(ROUND_FILE), plans[stage]
     assert isinstance(plan, PretrainPlan | FinetunePlan)
-    if placed.slices and plan.recipe.batch_size >= 2 * count:  # several machines may have too many ranks for it
-        announce(stage, context, forecast=True)
-        return execute(stage, plan, context, wait=True, recompute=placed.recompute)
-    with joined_ranks(independent=True) as ranks:
-        hands = ahead.deal(stage, {name: this.placements[name].pixels for name in (stage, *this.due)}, count)
-        announce(stage, context, forecast=True, beside=[name for hand in hands[1:] for name in hand])
-        for name in hands[ranks.rank]:
-            options = {"wait": True, "alone": True, "recompute": this.placements[name].recompute}
-            if name == stage:
-                execute(stage, plan, context, **options)
-                continue
-            fingerprint = fingerprint_of(plans[name])
+    # Several machines may have too many ranks for its batch.
+    if this.placements[stage].slices and plan.recipe.batch_size >= 2 * int(os.environ["WORLD_SIZE"]):
+        with ahead.making(plan) if is_first_rank() else nullcontext() as out:
+            return execute(stage, plan, context, wait=True, out=out, recompute=this.placements[stage].recompute)
+    with joined_ranks(independent=True):
+        for name in filter(_claim, this.queue):
+            placed = this.placements[name]
+            torch.set_num_threads(this.threads.by_stage.get(name, torch.get_num_threads()))
+            options = {"wait": name == stage or placed.pixels > WATCHED_PIXELS, "recompute": placed.recompute}
             try:
-                with replacing_folder(ahead.waiting_output(fingerprint)) as out:
-                    execute(name, plans[name], context, out=out, **options)
+                with ahead.making(plans[name]) as out:
+                    execute(name, plans[name], context, out=out, alone=True, **options)
             except ThriftsegError as error:
-                ahead.note_done(plans[name], fingerprint)
+                if name == stage:
+                    raise
+                ahead.note_done(plans[name], fingerprint_of(plans[name]))
                 say(f"{name} is left to its own stage: {error}")
+            gc.collect()
+
+
+def _claim(name: str) -> bool:
+    try:
+        (CLAIMS / name).mkdir()
+    except FileExistsError:
+        return False
+    return True

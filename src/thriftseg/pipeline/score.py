@@ -13,7 +13,6 @@ from thriftseg.pipeline.job import Job, files_hash
 from thriftseg.pipeline.scorer import VALIDATION_PICTURES, Scorer, share_features
 from thriftseg.runtime import workspace
 from thriftseg.runtime.files import replacing_folder, text_hash
-from thriftseg.runtime.hardware import describe
 from thriftseg.studies.plans import FinetunePlan, ScorePlan
 from thriftseg.training.ranks import joined_ranks
 
@@ -54,11 +53,12 @@ def _score(training: FinetunePlan, postprocess: bool, folder: Path) -> None:
             val=scorer.count("val", variant, folder),
             test=scorer.count("test", variant, folder),
         ).write(folder / scores.SCORES_FOLDER / f"{variant}.json", indent=None)
+    seconds_per_image, device = scorer.speed()
     scores.Cost(
-        parameters=sum(parameter.numel() for parameter in scorer.network.parameters()),
+        parameters=scorer.parameters,
         training_seconds=float((training.out / scores.SECONDS_FILE).read_text()),
-        seconds_per_image=scorer.seconds_per_image(),
-        device=describe(scorer.device),
+        seconds_per_image=seconds_per_image,
+        device=device,
     ).write(folder / scores.COST_FILE)
 
 

@@ -3,7 +3,6 @@
 import io
 import time
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -22,11 +21,12 @@ from thriftseg.formats.labels import palette
 from thriftseg.formats.scores import MODEL_FOLDER, PREDICTIONS_FOLDER, SplitCounts, pixel_counts
 from thriftseg.formats.splits import Split
 from thriftseg.inference.segmenter import Segmenter
+from thriftseg.models.conversion import accelerate
 from thriftseg.models.feature_cache import CachedFoundation
 from thriftseg.models.networks.foundation import Foundation
 from thriftseg.models.storage import load_model
 from thriftseg.runtime.console import Progress
-from thriftseg.runtime.hardware import default_device
+from thriftseg.runtime.hardware import default_device, describe
 from thriftseg.studies.plans import FinetunePlan
 from thriftseg.training.ranks import Ranks
 
@@ -34,24 +34,32 @@ SHOWN_IMAGES = 8
 SHOWN_SIDE = 224
 TIMED_IMAGES, TIMED_SECONDS = 7, 2
 VALIDATION_PICTURES = "pictures"
+_speeds: dict[object, tuple[float, str]] = {}
+"""Models that differ only in their weights are timed once."""
 
 
 class Scorer:
     def __init__(self, training: FinetunePlan) -> None:
-        self.card, self.network = load_model(training.out / MODEL_FOLDER)
+        self._model = training.out / MODEL_FOLDER
+        self.card, self.network = load_model(self._model)
         self.index, self.device = LabelledIndex.read(LABELLED_INDEX), default_device()
+        self.parameters = sum(parameter.numel() for parameter in self.network.parameters())
         self._name, network = f"{training.arm}, seed {training.seed}", self.network
         network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         if training.method.cached_views and isinstance(network, Foundation):
             network = CachedFoundation(network, self.card.architecture.bands, self.device)
-        self._segmenter = Segmenter(self.card, network, self.device)
+        elif isinstance(network, Foundation) and self.device.type == "cpu":
+            accelerate(network, self.card.architecture.bands)  # for other networks, converting costs what it saves
+        self.segmenter = Segmenter(self.card, network, self.device)
 
-    def count(self, split: Split, variant: str = "plain", pictures: Path | None = None) -> SplitCounts:
-        samples, classes, crf = self.index.held_out(split), len(self.card.classes), variant == "crf"
+    def count(
+        self, split: Split, variant: str = "plain", pictures: Path | None = None, most: int | None = None
+    ) -> SplitCounts:
+        samples, classes, crf = self.index.held_out(split, most), len(self.card.classes), variant == "crf"
         shown = set(np.linspace(0, len(samples) - 1, SHOWN_IMAGES).round().astype(int).tolist())
         counts, columns = [], []
         with Progress(f"Scoring {self._name}, on {split}" + " with the CRF" * crf, len(samples)) as progress:
-            for number, prediction in enumerate(self._segmenter.predict_many(self._images(samples.numbers), crf=crf)):
+            for number, prediction in enumerate(self.segmenter.predict_many(self.images(samples.numbers), crf=crf)):
                 sample = samples[number, 0]
                 counts.append(pixel_counts(sample["mask"], prediction, classes).tolist())
                 if pictures and number in shown and split == "test":
@@ -65,22 +73,26 @@ class Scorer:
         names, groups = [image.name for image in images], [image.group for image in images]
         return SplitCounts(names=names, counts=counts, groups=groups, sparse=self.index.is_sparse(split))
 
-    def seconds_per_image(self) -> float:
-        """The median over a few test images, one at a time and with no cached features."""
-        segmenter, times = Segmenter(self.card, self.network, self.device), []
-        for image in islice(self._images(self.index.numbers("test")), TIMED_IMAGES):
-            started = time.perf_counter()
-            segmenter.predict(image)
-            times.append(time.perf_counter() - started)
-            if sum(times) > TIMED_SECONDS:
-                break
-        return float(np.median(times))
+    def speed(self) -> tuple[float, str]:
+        """The median seconds for a few test images, one at a time as `predict` runs them; and on what."""
+        if (kind := (self.card.architecture, self.card.scale, self.index.split_hash)) not in _speeds:
+            segmenter, times = Segmenter.load(self._model), []
+            for number, image in enumerate(self.images(self.index.numbers("test")[:TIMED_IMAGES])):
+                if not number:
+                    segmenter.predict(image)  # which compiles
+                started = time.perf_counter()
+                segmenter.predict(image)
+                times.append(time.perf_counter() - started)
+                if sum(times) > TIMED_SECONDS:
+                    break
+            _speeds[kind] = float(np.median(times)), describe(self.device, segmenter.runtime)
+        return _speeds[kind]
 
     def cache_features(self, numbers: Sequence[int]) -> None:
-        for image in self._images(numbers):
-            self._segmenter.predict(image)
+        for image in self.images(numbers):
+            self.segmenter.predict(image)
 
-    def _images(self, numbers: Sequence[int]) -> Iterator[Pixels]:
+    def images(self, numbers: Sequence[int]) -> Iterator[Pixels]:
         files, stored = Pack(ORIGINAL_FILES), Pack(PIXELS)
         for number in numbers:
             if not files[number].size:

@@ -4,9 +4,11 @@ import os
 import shlex
 import shutil
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import torch
 from dvc.repo import Repo
 from scmrepo.git import Git
 
@@ -17,7 +19,7 @@ from thriftseg.data.sources.detect import read_catalog
 from thriftseg.data.splitting.splits import Splits, preview_splits
 from thriftseg.errors import ThriftsegError
 from thriftseg.formats.splits import SPLITS
-from thriftseg.pipeline.estimate import DataSize, estimate
+from thriftseg.pipeline.estimate import STUDY_SECONDS, DataSize, estimate
 from thriftseg.pipeline.placement import this_machine
 from thriftseg.project.fitting import fitted
 from thriftseg.project.init_defaults import init_defaults
@@ -98,7 +100,12 @@ def _start_dvc(folder: Path) -> None:
     if not any((parent / ".git").exists() for parent in (folder, *folder.parents)):
         Git.init(str(folder)).close()
     Repo.init(str(folder), subdir=not (folder / ".git").exists()).close()
-    (folder / ".dvc" / "config").write_bytes((template_root() / ".dvc" / "config").read_bytes())
+    (config := folder / ".dvc" / "config").write_bytes((template_root() / ".dvc" / "config").read_bytes())
+    # DVC links outputs to its cache only if it may not copy them, so that is asked for only where links work.
+    with suppress(OSError):
+        (trial := config.with_name("link")).hardlink_to(config)
+        trial.unlink()
+        config.with_name("config.local").write_text("[cache]\n    type = hardlink\n")
 
 
 def _first_commit(folder: Path, files: list[str]) -> str:
@@ -122,8 +129,8 @@ def _summary(study: Study, splits: Splits, classes: int) -> str:
     packs = bytes_needed(splits.labelled, splits.pool if study.needs_pool() else {}, study.data)
     train, val, test = ([(item.height, item.width) for item in splits.labelled[split]] for split in SPLITS)
     size = DataSize(train, val, test, len(splits.pool["train"]), classes)
-    stages, features, kept = estimate(study.stages(), size)
-    seconds = sum(stages.values()) + features
+    stages, features, kept = estimate(study.stages(), size, torch.get_num_threads())
+    seconds = STUDY_SECONDS + sum(stages.values()) + features
     return (
         f"{classes} classes; {counts} labelled images in train / val / test, and {unlabelled:,} unlabelled.\n"
         f"The {study.study} study, profile {study.profile}, will train on {scale}.\n"

@@ -1,6 +1,6 @@
 """Reads a study's score records into arms, keeping of each record only what the report needs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean, stdev
 
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thriftseg.errors import ThriftsegError
+from thriftseg.formats.int8 import CHECK_FILE, INT8_FOLDER, Int8Check
 from thriftseg.formats.scores import (
     COST_FILE,
     HISTORY_FILE,
@@ -15,6 +16,7 @@ from thriftseg.formats.scores import (
     Cost,
     History,
     Score,
+    SplitCounts,
     class_iou,
     measure_name,
 )
@@ -79,6 +81,13 @@ class ArmResult:
 
 
 @dataclass(frozen=True)
+class Int8Copy:
+    folder: Path
+    check: Int8Check
+    test: Measurement | None
+
+
+@dataclass(frozen=True)
 class Comparison:
     """Arms that were scored on the same images."""
 
@@ -93,6 +102,12 @@ class Comparison:
     test_set: str
     in_truth: NDArray[np.bool_]
     """Which classes the test masks hold."""
+    int8: Int8Copy | None = None
+
+    @property
+    def handed_over(self) -> Measurement:
+        """The test score of the best model, as `predict` will run it."""
+        return (self.int8 and self.int8.test) or self.ranked[0].best_run.test
 
     @property
     def images(self) -> int:
@@ -158,7 +173,7 @@ def read_arms(study: StudyResults) -> Comparison:
     for arm in arms.values():
         arm.runs.sort(key=lambda run: run.seed)
     baseline = arms.get(study.baseline or "")
-    return Comparison(
+    comparison = Comparison(
         arms=list(arms.values()),
         baseline=baseline,
         test_names=first.test.names,
@@ -169,14 +184,24 @@ def read_arms(study: StudyResults) -> Comparison:
         test_set=first.test_set,
         in_truth=true_pixels.sum(0) > 0,
     )
+    best = comparison.ranked[0]
+    if not (trial := study.int8_trial and study.int8_trial(best.best_run.folders.trained, best.variant)):
+        return comparison
+    check = Int8Check.read(trial / CHECK_FILE)
+    in_int8 = measure(_by_name(check.test), groups) if check.test else None
+    return replace(comparison, int8=Int8Copy(trial / INT8_FOLDER, check, in_int8))
 
 
 def _test_counts(score: Score, path: Path, study: StudyResults) -> NDArray[np.int64]:
-    """In order of image name, so that records pair up image by image."""
     if score.classes != [label.name for label in study.classes]:
         raise ThriftsegError(f"{path}: its classes are not the study's. Run `dvc repro` to bring it up to date.")
     for name, split in (("val", score.val), ("test", score.test)):
         shapes = {tuple(map(len, image)) for image in split.counts}
         if shapes != {(len(score.classes),) * 3} or not len(split.counts) == len(split.groups) == len(split.names):
             raise ThriftsegError(f"{path}: {name} needs at least one image, and counts for each image and class.")
-    return score.test.array()[np.argsort(score.test.names, kind="stable")]
+    return _by_name(score.test)
+
+
+def _by_name(split: SplitCounts) -> NDArray[np.int64]:
+    """So that records pair up image by image."""
+    return split.array()[np.argsort(split.names, kind="stable")]

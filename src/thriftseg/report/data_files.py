@@ -23,7 +23,7 @@ TEST_SET_MARK = 6
 def summary_json(study: StudyResults, comparison: Comparison) -> str:
     best, *others = comparison.ranked
     runner_up = {"arm": others[0].name, "lead": _difference(comparison.difference(best, others[0]))} if others else None
-    own = mean_over_seeds([best.best_run.test])
+    own = mean_over_seeds([comparison.handed_over])
     return _json(
         {
             "format": SUMMARY_FORMAT,
@@ -32,6 +32,7 @@ def summary_json(study: StudyResults, comparison: Comparison) -> str:
             "remarks": wording.remarks(study, comparison),
             "verdict": " ".join(wording.verdict(comparison)),
             "best": {"arm": best.name, "seed": best.best_run.seed, "crf": best.crf},
+            "int8": bool(comparison.int8 and comparison.int8.test),
             "expected": None if comparison.sparse_test else {"miou": own.mean, "interval": [own.low, own.high]},
             "runner_up": runner_up,
             "baseline": comparison.baseline.name if comparison.baseline else None,

@@ -4,6 +4,8 @@ import shutil
 from pathlib import Path
 
 from thriftseg.errors import ThriftsegError
+from thriftseg.formats.int8 import INT8_FOLDER
+from thriftseg.formats.model_folder import copy_whole
 from thriftseg.formats.scores import MODEL_FOLDER
 from thriftseg.report import data_files, page, text
 from thriftseg.report.arms import read_arms
@@ -33,7 +35,9 @@ def write_results(study: StudyResults, out: Path) -> str:
 
     # An interruption leaves the earlier results. They may be links into DVC's cache, so nothing is written through.
     with replacing_folder(out / BEST_FOLDER) as folder:
-        shutil.copytree(model, folder, copy_function=shutil.copyfile)
+        copy_whole(model, folder)
+        if comparison.int8 and comparison.int8.test:
+            shutil.copytree(comparison.int8.folder, folder / INT8_FOLDER)
     for name, content in contents.items():
         with replacing(out / name) as file:
             file.write(content.encode())

@@ -34,3 +34,5 @@ class StudyResults:
     settings: dict[str, object]
     test_sample: Callable[[int], tuple[NDArray[np.uint8], NDArray[np.uint8]]]
     """The RGB image and the true mask at an index of the test split, each at any size."""
+    int8_trial: Callable[[Path, str], Path | None] | None = None
+    """For the best model's folder and variant: a folder as `thriftseg.formats.int8` says, if int8 has a use."""

@@ -5,15 +5,11 @@ from statistics import fmean
 from thriftseg.report.arms import ArmResult, Comparison
 from thriftseg.report.intervals import Estimate
 from thriftseg.report.study import StudyResults
-from thriftseg.runtime.phrases import some_of
+from thriftseg.runtime.phrases import counted, some_of
 
 BEST_FOLDER = "best"
 MOST_NAMES = 12
 MISSING = "\N{EN DASH}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def score(value: float | None) -> str:
@@ -71,7 +67,7 @@ def verdict(comparison: Comparison) -> list[str]:
         f"{why} {score(best.val_miou)}. "
         f"On {tested} it scores {score(miou.mean)} (95% interval {score(miou.low)} to {score(miou.high)}).",
         *([_certainty(best, others[0], comparison.difference(best, others[0]))] if others else []),
-        f"{home}: test mIoU {score(run.test.value)}, {size(best)} parameters.",
+        f"{home}: test mIoU {score(comparison.handed_over.value)}, {size(best)} parameters.",
     ]
 
 
@@ -102,6 +98,12 @@ def remarks(study: StudyResults, comparison: Comparison) -> list[str]:
             else "One group: variation between groups"
         )
         lines.append(f"{what} is unmeasured, so the intervals span every value.")
+    if int8 := comparison.int8:
+        lines.append(
+            f"In int8 the best model's score on {counted(int8.check.images, 'labelled image')} changes by "
+            f"{int8.check.change:+.3f}, so {BEST_FOLDER}/ "
+            + ("runs in int8 on a CPU, as it did for its own test score." if int8.test else "does not use int8.")
+        )
     if study.deselected:
         lines.append(f"Deselected, so not in the table: {', '.join(study.deselected)}.")
     if study.baseline is not None and comparison.baseline is None:

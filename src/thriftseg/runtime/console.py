@@ -1,8 +1,13 @@
 """What the user reads in the terminal."""
 
+import io
+import logging
 import math
 import sys
 import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 
 import rich.progress
 from rich.console import Console
@@ -61,3 +66,14 @@ class Progress:
 
     def __exit__(self, *exception: object) -> None:
         self._bar.stop()
+
+
+@contextmanager
+def quiet_libraries() -> Iterator[None]:
+    before = logging.root.manager.disable
+    logging.disable(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
+            yield
+    finally:
+        logging.disable(before)

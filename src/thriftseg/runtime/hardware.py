@@ -57,8 +57,12 @@ def fixed_shapes() -> Iterator[None]:
         torch.backends.cudnn.benchmark = earlier
 
 
-def describe(device: torch.device) -> str:
-    precision = {torch.bfloat16: "bf16", torch.float16: "fp16", None: "fp32"}[autocast_dtype(device)]
+def precision_name(dtype: torch.dtype | None) -> str:
+    return {torch.bfloat16: "bf16", torch.float16: "fp16", None: "fp32"}[dtype]
+
+
+def describe(device: torch.device, runtime: str | None = None) -> str:
+    precision = runtime or precision_name(autocast_dtype(device))
     if device.type == "cuda":
         return f"{torch.cuda.get_device_name(device)}, {precision}"
     if device.type == "cpu":

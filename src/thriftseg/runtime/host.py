@@ -15,6 +15,12 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
+def usable_memory() -> int:
+    """The machine's bytes, or a container's if those are fewer."""
+    total, limit = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), Path("/sys/fs/cgroup/memory.max")
+    return min(total, int(text)) if limit.exists() and (text := limit.read_text().strip()).isdigit() else total
+
+
 def shared_memory() -> float:
     """Free bytes of /dev/shm, of which Docker gives 64 MB. Other systems set no such limit."""
     return shutil.disk_usage("/dev/shm").free if Path("/dev/shm").is_dir() else math.inf

@@ -17,3 +17,7 @@ def some_of(names: Sequence[object], shown: int = 5) -> str:
 def fold(text: str) -> str:
     """Equal for names that differ only in case or in how their accents are stored."""
     return unicodedata.normalize("NFC", text).casefold()
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

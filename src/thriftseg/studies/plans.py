@@ -111,6 +111,7 @@ class AggregatePlan(StagePlan):
     pretrainings: dict[str, Path]
     baseline: str | None
     deselected: list[str]
+    int8: bool
     shown_settings: dict[str, object]
 
 

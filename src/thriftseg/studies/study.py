@@ -62,6 +62,7 @@ class Study(Record):
     finetune: Seeded
     crf_loss: CrfLoss | None = None
     postprocess: bool = False
+    int8: bool = True
 
     @abstractmethod
     def arm_defaults(self, name: str, typed: Typed) -> Typed:
@@ -139,6 +140,7 @@ class Study(Record):
                 "pretrainings": {plan.arm: plan.out for plan in plans_of(plans.PretrainPlan, training)},
                 "baseline": self.baseline,
                 "deselected": self.deselected() + [n for n in self.arms if self.arm(n).settings.runs == "none"],
+                "int8": self.int8,
                 "shown_settings": shown | {"arms": {name: self.arm(name).in_force for name in self.arms}},
             }
 

@@ -56,7 +56,7 @@ class EventLog:
 
     def tags(self, values: Mapping[str, object]) -> None: ...
 
-    def artifact(self, source: Path, name: str) -> None: ...
+    def artifact(self, source: Path, name: str, leave_out: str = "") -> None: ...
 
     def picture(self, pixels: Any, name: str) -> None: ...
 
@@ -90,11 +90,11 @@ class FileEventLog(EventLog):
     def tags(self, values: Mapping[str, object]) -> None:
         self.append("tags", values={name: str(value) for name, value in values.items()})
 
-    def artifact(self, source: Path, name: str) -> None:
+    def artifact(self, source: Path, name: str, leave_out: str = "") -> None:
         """Copied now: DVC may move or wipe the source before it is delivered."""
         copy = self._new_file(name)
         if source.is_dir():
-            shutil.copytree(source, copy)
+            shutil.copytree(source, copy, ignore=shutil.ignore_patterns(leave_out))
         else:
             shutil.copyfile(source, copy)
         self.append("artifact", file=str(copy.relative_to(self.folder)))

@@ -27,7 +27,7 @@ def die_with_parent(number: int = signal.SIGKILL) -> None:
 
 
 def local_ranks() -> int:
-    """One for each visible GPU. Zero means that this process trains alone, on the CPU."""
+    """One for each visible GPU. Zero means that the CPU's cores are shared out as the work needs."""
     from thriftseg.runtime.gpus import visible_gpus  # brings torch
 
     gpus = visible_gpus()
@@ -37,8 +37,8 @@ def local_ranks() -> int:
     return ranks
 
 
-def launch(ranks: int, arguments: list[str]) -> int:
-    """Runs a script under torchrun and returns its exit status."""
+def launch(ranks: int, arguments: list[str], threads: int | None = None) -> int:
+    """Runs a script under torchrun and returns its exit status. `threads` are each rank's."""
     with tempfile.TemporaryDirectory() as folder:
         environment = {"OMP_NUM_THREADS": str(max(1, usable_cores() // ranks))}
         if shared_memory() < NCCL_SHARED_BYTES:
@@ -56,9 +56,10 @@ def launch(ranks: int, arguments: list[str]) -> int:
                 "NCCL_SOCKET_IFNAME": loopback,
             }
         on_each_node = shlex.split(os.environ.get("THRIFTSEG_NODE_LAUNCHER", ""))
-        command = [*on_each_node, sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
+        command = [*on_each_node, sys.executable, "-m", "thriftseg.training.torchrun", f"--nproc-per-node={ranks}"]
         command += [*meeting, *arguments]
-        torchrun = subprocess.Popen(command, env=environment | dict(os.environ), preexec_fn=die_with_parent)
+        environment |= dict(os.environ) | ({"OMP_NUM_THREADS": str(threads)} if threads else {})
+        torchrun = subprocess.Popen(command, env=environment, preexec_fn=die_with_parent)
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches torchrun by itself
         signal.signal(signal.SIGTERM, lambda *_: torchrun.terminate())
         return torchrun.wait()

@@ -112,3 +112,5 @@ crf_loss:
   start: 0.2
   sigma_rgb: 15
   sigma_xy: 0.1
+
+int8: false

@@ -52,3 +52,5 @@ crf_loss:
   start: 0.5
   sigma_rgb: 15
   sigma_xy: 0.195
+
+int8: true

@@ -4,11 +4,13 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from thriftseg.data.packs import Pack
 from thriftseg.data.resize import centre_square, resize_image, resize_labels
-from thriftseg.data.sampling.augment import Augmentation
+
+if TYPE_CHECKING:  # albumentations brings torch, which a stage that only reads the index does without
+    from thriftseg.data.sampling.augment import Augmentation
 
 Key = tuple[int, int]
 """A sample's number, and the seed of all that is random about it."""
@@ -63,7 +65,7 @@ class Whole:
 @dataclass
 class Crops:
     source: Samples
-    augmentation: Augmentation
+    augmentation: "Augmentation"
 
     def __len__(self) -> int:
         return len(self.source)
@@ -89,7 +91,7 @@ class CentreCrops:
 @dataclass
 class TwoViews:
     source: Samples
-    views: tuple[Augmentation, Augmentation]
+    views: tuple["Augmentation", "Augmentation"]
 
     def __len__(self) -> int:
         return len(self.source)

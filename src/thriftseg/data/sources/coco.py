@@ -151,10 +151,17 @@ def _draw(image: Path, entry: _Image, annotations: list[_Annotation], numbers: d
                     max(int(top), 0) : max(int(top + down) + 1, 0), max(int(left), 0) : max(int(left + across) + 1, 0)
                 ] = VOID
         for runs, number in sorted(regions, key=lambda region: -int(coco_masks.area(region[0]))):
-            np.copyto(canvas, number, where=coco_masks.decode(runs).view(bool))
+            _paint(canvas, _decompressed(runs["counts"].decode()), number)
     except ValueError as error:
         raise ThriftsegError(f"{image}: one of its COCO annotations can't be drawn: {error}") from error
     return turn_upright(canvas, turn)
+
+
+def _paint(canvas: Pixels, counts: list[int], number: int) -> None:
+    """Runs go down the columns, out and in by turns. Only the stretch from the first pixel to the last is touched."""
+    inner = counts[1 : len(counts) // 2 * 2]
+    inside = np.repeat(np.arange(len(inner)) % 2 == 0, inner)
+    np.copyto(canvas.T.reshape(-1)[counts[0] : counts[0] + len(inside)], number, where=inside)
 
 
 def _encode(segmentation: list[list[float]] | _RunLengths, height: int, width: int) -> list[dict]:

@@ -4,21 +4,19 @@ import math
 import random
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import pairwise, product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from thriftseg.data.catalog import Pixels
 from thriftseg.data.resize import resize_image, resize_labels
-from thriftseg.data.sampling.samples import Key
-from thriftseg.formats.labels import PADDING
 from thriftseg.inference.segmenter import Segmenter
 from thriftseg.methods.frozen.settings import Frozen
+from thriftseg.methods.frozen.windows import View, Windows
 from thriftseg.methods.supervised.task import FinetuningSetup, SupervisedTask
 from thriftseg.models.feature_cache import CachedFoundation
 from thriftseg.models.networks.foundation import Foundation
@@ -32,72 +30,31 @@ MIRRORED_ZOOM = 2 / 3
 """Mirrored views are smaller too: they add variety at under half the cost."""
 
 
-@dataclass(frozen=True)
-class _View:
-    features: NDArray[np.float16]
-    image: Pixels
-    mask: Pixels
-    """Both have a pixel for each of the decoder's cells."""
-
-    def at_least(self, patches: int) -> "_View":
-        rows, columns = (max(patches - side, 0) for side in self.features.shape[:2])
-        if not rows + columns:
-            return self
-        cells = (0, rows * CELLS), (0, columns * CELLS)
-        return _View(
-            np.pad(self.features, ((0, rows), (0, columns), (0, 0)), "edge"),
-            np.pad(self.image, (*cells, (0, 0)), "edge"),
-            np.pad(self.mask, cells, constant_values=PADDING),
-        )
-
-
-@dataclass
-class _Windows:
-    """Square windows of `patches` patches."""
-
-    views: list[_View]
-    patches: int
-
-    def __len__(self) -> int:
-        return len(self.views)
-
-    def __getitem__(self, key: Key) -> dict[str, Any]:
-        view = self.views[key[0]].at_least(self.patches)
-        features = view.features
-        top, left = np.random.default_rng(key[1]).integers(np.array(features.shape[:2]) - self.patches + 1)
-        cells = tuple(slice(start * CELLS, (start + self.patches) * CELLS) for start in (top, left))
-        window = features[top : top + self.patches, left : left + self.patches]
-        return {"features": window, "image": view.image[cells], "mask": view.mask[cells], "seed": key[1]}
-
-
 class FrozenTask(SupervisedTask):
     network: Foundation
 
     def __init__(self, method: Frozen, setup: FinetuningSetup) -> None:
         super().__init__(method, setup)
-        card, train = setup.card, setup.train
+        card = setup.card
         self.validation_samples, self.validation_batch_size, self.whole_images = setup.val, 1, True
         self.network.encoder.requires_grad_(False)
         self.to(default_device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
         cached = CachedFoundation(self.network, card.architecture.bands, default_device())
         self._segmenter = Segmenter(card, cached, default_device())
-        # In an order of its own, so that trainings side by side each compute a share and find the rest cached.
-        jobs = [
-            *((train, n) for n in range(len(train))),
-            *((setup.val, n) for n in range(len(setup.val)) if is_launched()),
-        ]
-        by_image = {}
+        self.training_samples = Windows(self._all_views(cached), self.recipe.size // cached.size_multiple)
+
+    def _all_views(self, cached: CachedFoundation) -> Iterator[View]:
+        """In an order of its own, so that trainings side by side each compute a share and find the rest cached."""
+        train, val = self.setup.train, self.setup.val
+        jobs = [*((train, n) for n in range(len(train))), *((val, n) for n in range(len(val)) if is_launched())]
         with Progress("Computing features", len(jobs)) as progress:
             for samples, number in random.SystemRandom().sample(jobs, len(jobs)):
                 if samples is train:
-                    by_image[number] = list(self._views(cached, **train[number, 0]))
+                    for place, parts in enumerate(self._views(cached, **train[number, 0])):
+                        yield View((number, place), *parts)
                 else:
-                    self._segmenter.predict(samples[number, 0]["image"])
+                    self._segmenter.predict(val[number, 0]["image"])
                 progress.advance()
-        views = [view for number in range(len(train)) for view in by_image[number]]
-        # The few smallest views are padded, so that one thumbnail doesn't shrink every window.
-        small = sorted(min(view.features.shape[:2]) for view in views)[len(views) // 4]
-        self.training_samples = _Windows(views, min(self.recipe.size // cached.size_multiple, small))
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         return super().parameter_groups()[:1]
@@ -108,7 +65,7 @@ class FrozenTask(SupervisedTask):
     def segmenter(self) -> Segmenter:
         return self._segmenter
 
-    def _views(self, cached: CachedFoundation, image: Pixels, mask: Pixels) -> Iterator[_View]:
+    def _views(self, cached: CachedFoundation, image: Pixels, mask: Pixels) -> Iterator[tuple[Path, Pixels, Pixels]]:
         patch = cached.size_multiple
         # Each overhead image starts at a turn of its own, so that even two views of each show every direction.
         first_turn = zlib.crc32(image[0].tobytes() + image[len(image) // 2].tobytes()) % 4
@@ -124,7 +81,7 @@ class FrozenTask(SupervisedTask):
             for spans in _tiles(rows, columns, cached.tile_side // patch):
                 large, cells = (tuple(slice(a * unit, b * unit) for a, b in spans) for unit in (patch, CELLS))
                 tile = self.normalise(torch.tensor(scaled[large], device=self.device)[None])
-                yield _View(cached.features(tile[0]), small[cells], labels[cells])
+                yield cached.features_file(tile[0]), small[cells], labels[cells]
 
 
 def _turned(array: Pixels, mirrored: bool, quarter_turns: int) -> Pixels:

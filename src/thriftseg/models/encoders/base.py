@@ -8,6 +8,9 @@ STRIDES = (4, 8, 16, 32)
 class Encoder(nn.Module):
     """Normalised images in; a list of four (N, C, H, W) maps at `STRIDES` out, or at 8 at the most if dilated."""
 
+    traceable = True
+    """Whether it does the same at every size, so that a trace at one size serves all."""
+
     def __init__(self, body: nn.Module, channels: list[int], size_multiple: int) -> None:
         super().__init__()
         self.body = body

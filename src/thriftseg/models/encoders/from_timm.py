@@ -37,6 +37,8 @@ class ResNetEncoder(Encoder):
 class ResampledEncoder(Encoder):
     """Any other architecture: the map nearest to each of our strides, resampled to it where they differ."""
 
+    traceable = False
+
     def __init__(self, name: str, bands: int, *, dilated: bool) -> None:
         options = {"in_chans": bands} | ({"output_stride": 8} if dilated else {})
         body = _create_for_any_size(name, num_classes=0, **options)

@@ -28,6 +28,15 @@ class Network(nn.Module):
         """Logits at the network's own stride. They cover the images from edge to edge."""
         return self.head(self.decoder(self.encoder(stretch_to_multiple(images, self.size_multiple))))
 
+    def trunk(self) -> nn.Module | None:
+        """The part that takes nearly all the time, as a function of one tensor, for another runtime to run."""
+        return (
+            nn.Sequential(self.encoder, self.decoder, self.head) if getattr(self.encoder, "traceable", True) else None
+        )
+
+    def replace_trunk(self, trunk: nn.Module) -> None:
+        self.encoder, self.decoder, self.head = trunk, nn.Identity(), nn.Identity()
+
     def forward(self, images: Tensor) -> Tensor:
         return resize(self.coarse(images), *images.shape[-2:])
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import timm
+import torch
 from torch import Tensor, nn
 
 from thriftseg.errors import ThriftsegError
@@ -34,13 +35,25 @@ class PatchEncoder(nn.Module):
         return tokens.unflatten(1, [side // self.patch for side in images.shape[-2:]]).permute(0, 3, 1, 2)
 
 
+class ByteDropout(nn.Dropout):
+    """Draws a byte for each value of a map. On a CPU, torch's own draw takes longer than the rest of the decoder."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        if not self.training or maps.device.type != "cpu":
+            return super().forward(maps)
+        by_pixel, dropped = maps.permute(0, 2, 3, 1), round(256 * self.p)
+        words = torch.randint(-(2**63), 2**63 - 1, (by_pixel.numel() // 8 + 1,))
+        kept = words.view(torch.uint8)[: by_pixel.numel()].ge_(dropped).view(by_pixel.shape)
+        return (by_pixel * kept.to(maps.dtype).mul_(256 / (256 - dropped))).permute(0, 3, 1, 2)
+
+
 class FoundationDecoder(nn.Module):
     """What comes before the head (`norm`, `hidden`) and after it (`upsampler`)."""
 
     def __init__(self, channels: int, bands: int) -> None:
         super().__init__()
         self.norm = nn.BatchNorm2d(channels, affine=False)
-        self.hidden = nn.Sequential(nn.Dropout(DROPOUT), nn.Conv2d(channels, WIDTH, 1), nn.GELU())
+        self.hidden = nn.Sequential(ByteDropout(DROPOUT), nn.Conv2d(channels, WIDTH, 1), nn.GELU())
         self.upsampler = GuidedUpsampler(channels, bands)
 
 
@@ -57,6 +70,13 @@ class Foundation(Network):
         self.decoder = FoundationDecoder(self.encoder.channels, bands)
         self.head = nn.Conv2d(WIDTH, outputs, 1)
         self.size_multiple = self.encoder.patch
+
+    def trunk(self) -> nn.Module | None:
+        blocks = self.encoder.body.blocks
+        return None if isinstance(blocks, nn.ModuleList) else blocks  # those are each given positions too
+
+    def replace_trunk(self, trunk: nn.Module) -> None:
+        self.encoder.body.blocks = trunk
 
     def features(self, images: Tensor) -> Tensor:
         """All of the encoder's work. It survives being stored at half precision."""

@@ -50,10 +50,11 @@ class GuidedUpsampler(nn.Module):
             cells = cells.permute(0, 2, 4, 3, 5, 1).flatten(3, 4)
             patches = _windows(F.avg_pool2d(looks, CELLS))
             # Minus half the squared distance, but for the cell's own length, which the softmax ignores.
-            likeness = cells @ patches.mT - 0.5 * patches.square().sum(4).unsqueeze(3)
-            weights = (likeness + self.nearness + LAYOUT_GAIN * layout.float()).softmax(4)
-            mixed = (weights @ _windows(logits.float())).unflatten(3, (CELLS, CELLS))
-        return mixed.permute(0, 1, 3, 2, 4, 5).flatten(3, 4).flatten(1, 2).permute(0, 3, 1, 2)
+            # The cells come last, since a CPU's softmax is slow along a short last axis.
+            likeness = patches @ cells.mT - 0.5 * patches.square().sum(4, keepdim=True)
+            weights = (likeness + (self.nearness + LAYOUT_GAIN * layout.float()).mT).softmax(3)
+            mixed = _windows(logits.float()).mT @ weights
+        return F.pixel_shuffle(mixed.flatten(3).permute(0, 3, 1, 2), CELLS)
 
 
 def _shrink(images: Tensor, height: int, width: int) -> Tensor:

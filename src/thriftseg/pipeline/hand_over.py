@@ -1,0 +1,68 @@
+"""Gives the best model an 8-bit copy, which is quicker on a CPU, if the study's own labels show that it is as good."""
+
+import shutil
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from thriftseg.formats.card import WEIGHTS_FILE
+from thriftseg.formats.int8 import CHECK_FILE, INT8_FOLDER, MOST_CHANGE, Int8Check
+from thriftseg.formats.model_folder import copy_whole
+from thriftseg.formats.scores import MODEL_FOLDER, mean_iou
+from thriftseg.inference.segmenter import Segmenter
+from thriftseg.models import int8
+from thriftseg.models.conversion import trunk_inputs
+from thriftseg.models.openvino_runtime import OpenVinoTrunk
+from thriftseg.pipeline.job import files_hash
+from thriftseg.pipeline.scorer import Scorer
+from thriftseg.runtime import workspace
+from thriftseg.runtime.files import file_hash, replacing_folder, text_hash
+from thriftseg.runtime.hardware import default_device
+from thriftseg.studies.code_hash import code_hash
+from thriftseg.studies.plans import FinetunePlan
+
+CALIBRATION_INPUTS = 16
+CHECKED_IMAGES = 100
+"""Where val has fewer, training images make up the number: both models know them equally well."""
+
+
+def int8_trial(training: FinetunePlan, variant: str) -> Path | None:
+    """A folder with the check and, if that passed, the copy. None where int8 has no use."""
+    if default_device().type != "cpu" or not int8.is_supported():
+        return None
+    inputs = files_hash([training.out, workspace.IMAGES, workspace.MASKS])
+    home = workspace.state_folder("int8")
+    if not (kept := home / text_hash(inputs, variant, code_hash(f"{__name__}._try"))).exists():
+        for earlier in sorted(home.iterdir(), key=lambda folder: folder.stat().st_mtime)[:-2]:
+            shutil.rmtree(earlier, ignore_errors=True)
+        with replacing_folder(kept) as folder:
+            _try(training, variant, folder)
+    return kept if (kept / CHECK_FILE).exists() else None
+
+
+def _try(training: FinetunePlan, variant: str, folder: Path) -> None:
+    copy_whole(training.out / MODEL_FOLDER, model := folder / MODEL_FOLDER)
+    scorer, segmenter = Scorer(training), Segmenter.load(model)
+    if trunk := next((part for part in segmenter.network.modules() if isinstance(part, OpenVinoTrunk)), None):
+        with trunk_inputs(segmenter.network) as inputs:
+            for image in scorer.images(scorer.index.numbers("train", CALIBRATION_INPUTS)):
+                segmenter.predict(image)
+                inputs[:] = islice(inputs, 0, None, 1 + len(inputs) // (2 * CALIBRATION_INPUTS))  # thins out tiles
+        graph = int8.quantised(trunk.graph, inputs, transformer=training.architecture.network == "foundation")
+        int8.save_int8(graph, model, file_hash(model / WEIGHTS_FILE))
+        images, before = _labelled_score(scorer)
+        scorer.segmenter = Segmenter.load(model)
+        change = _labelled_score(scorer)[1] - before
+        test = scorer.count("test", variant) if abs(change) < MOST_CHANGE else None
+        Int8Check(images=images, change=change, test=test).write(folder / CHECK_FILE, indent=None)
+        if test:
+            (model / INT8_FOLDER).rename(folder / INT8_FOLDER)
+    shutil.rmtree(model)
+
+
+def _labelled_score(scorer: Scorer) -> tuple[int, float]:
+    counts = scorer.count("val").counts
+    if (lacking := CHECKED_IMAGES - len(counts)) > 0:
+        counts += scorer.count("train", most=lacking).counts
+    return len(counts), float(mean_iou(np.sum(counts, axis=0)))

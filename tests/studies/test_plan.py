@@ -213,7 +213,7 @@ def variations(typed):
 
 @pytest.mark.parametrize("study", STUDIES)
 def test_every_setting_in_params_yaml_reaches_a_stage(study):
-    """tests/methods/test_effects.py shows that it then changes what is trained."""
+    """tests/methods/test_effects.py shows that it then changes what is trained. `int8` is `aggregate`'s alone."""
     typed = overlay(shipped(study), assigned(ALL_ARMS_ON[study]))
     usual = settings_from(typed).stages() | {"aggregate": None}
-    assert [name for name, other in variations(typed) if other.stages() | {"aggregate": None} == usual] == []
+    assert [name for name, other in variations(typed) if other.stages() | {"aggregate": None} == usual] == ["int8"]

@@ -125,7 +125,8 @@ def memory_estimates() -> dict:
         plans = study.stages()
         run_study(study, until=[each for each in plans if plans[each].kind == "weights"][-1])
         for recompute in (False, True):
-            peak, classes = _peak(plans[stage], recompute)
+            with simulated.in_bf16():
+                peak, classes = _peak(plans[stage], recompute)
             planned = memory.bytes_needed(plans[stage], batch_size, classes, half=True, recompute=recompute)
             planned -= memory.RESERVED_BYTES * simulated.is_simulated()
             shares[stage + ", recomputing" * recompute] = round(peak / planned, 2)

@@ -8,6 +8,7 @@ import os
 import sys
 import weakref
 from collections import Counter
+from contextlib import nullcontext
 from types import SimpleNamespace
 from unittest.mock import patch
 
@@ -152,6 +153,12 @@ class _Absent(_DummyBackendModule):
 
 def is_simulated() -> bool:
     return VARIABLE in os.environ
+
+
+def in_bf16():
+    """It takes the same memory as fp16, in which a CPU is far slower."""
+    as_ampere = patch.object(torch.cuda, "get_device_capability", lambda *_: CAPABILITIES["bf16"])
+    return as_ampere if is_simulated() else nullcontext()
 
 
 def simulate_if_asked() -> None:

@@ -14,7 +14,7 @@ from thriftseg.methods.frozen.task import _tiles
 from thriftseg.methods.frozen.windows import View, Windows
 from thriftseg.methods.student.task import PseudoLabels, _balanced
 from thriftseg.models.networks.foundation import Foundation
-from thriftseg.models.storage import read_tensors
+from thriftseg.models.storage import load_model, read_tensors
 from thriftseg.pipeline.finetune import build_task, training_numbers
 from thriftseg.pipeline.job import Job
 from thriftseg.runtime import workspace
@@ -29,9 +29,8 @@ def task_of(plan):
 
 
 def encoder_changed(run):
-    start, trained = (
-        read_tensors(folder / WEIGHTS_FILE) for folder in (workspace.PRETRAINED / "dinov2", run / "model")
-    )
+    start = read_tensors(workspace.PRETRAINED / "dinov2" / WEIGHTS_FILE)
+    trained = load_model(run / "model")[1].state_dict()
     return any(not trained[name].equal(tensor) for name, tensor in start.items())
 
 

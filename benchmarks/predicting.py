@@ -77,7 +77,7 @@ def _script(model, card: ModelCard, files: list[Path], out: Path) -> None:
 
     workers = usable_cores() - 1
     for image, size, stem in torch.utils.data.DataLoader(peers.Files(files, prepare), None, num_workers=workers):
-        with torch.inference_mode(), mixed_precision():
+        with torch.no_grad() if SIMULATED else torch.inference_mode(), mixed_precision():
             logits = model(image[None].to(DEVICE, memory_format=torch.channels_last))
             labels = F.interpolate(logits, tuple(size), mode="bilinear").argmax(1)[0]
         mask = Image.fromarray(labels.byte().cpu().numpy())

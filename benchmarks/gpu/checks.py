@@ -90,7 +90,9 @@ def every_task() -> dict:
 def predicting() -> dict:
     """After `every_task`: its models give the CPU's probabilities, also mirrored and in tiles, and `predict` runs."""
     blobs = Image.fromarray(np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8))
-    blobs.resize((80, 60)).save("photo.png")
+    files = [workspace.resolve(f"{width}.png") for width in (80, 140)]  # two sizes, so that threads are used
+    for file in files:
+        blobs.resize((int(file.stem), 60)).save(file)
     image = np.array(blobs.resize((1600, 100)))
     differences = {}
     for run in ("cc-0", "resnet18-pce-0", "dinov2-100-0"):
@@ -104,7 +106,6 @@ def predicting() -> dict:
             differences[f"{run}, tiles of {tile_side}"] = difference = float((ours.cpu() - expected).abs().mean())
             if ours.device.type != "cuda" or not difference < 0.02:
                 raise AssertionError(f"{run} on {ours.device} is {difference} from the CPU's probabilities")
-        files = [workspace.resolve("photo.png")]
         if predict_files(folder, files, workspace.resolve("masks"), overlay=True, flip=True, crf=True, table=None):
             raise AssertionError(f"predict failed with {run}")
     return {"mean differences from the CPU": differences}

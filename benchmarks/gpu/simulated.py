@@ -6,6 +6,7 @@ no real GPU. It can't be undone, so it is for a process of its own.
 
 import os
 import sys
+import threading
 import weakref
 from collections import Counter
 from contextlib import nullcontext
@@ -146,6 +147,16 @@ def _recompute(*args, run=torch.utils.checkpoint._run_fn_with_dynamo_disabled, *
         return run(*args, **kwargs)
 
 
+def _run_thread(thread, run=threading.Thread.run):
+    """torch keeps these settings for each thread."""
+    torch._C._set_only_lift_cpu_tensors(True)
+    torch._C._push_on_torch_dispatch_stack(_Mode())
+    try:
+        run(thread)
+    finally:
+        torch._C._pop_torch_dispatch_stack(None)
+
+
 class _Absent(_DummyBackendModule):
     def is_available(self):
         return False
@@ -190,3 +201,4 @@ def simulate_if_asked() -> None:
     torch.nn.functional.scaled_dot_product_attention = _attention
     torch.autograd.set_multithreading_enabled(False)
     _Mode().__enter__()
+    threading.Thread.run = _run_thread

@@ -16,6 +16,7 @@ from thriftseg.models import openvino_runtime
 from thriftseg.models.networks.base import Network
 from thriftseg.models.openvino_runtime import Graph, OpenVinoTrunk, read_graph, save_graph
 from thriftseg.runtime.console import quiet_libraries
+from thriftseg.runtime.files import keep_newest
 
 PROBE_SIZES = (128, 160), (100, 76)
 """The first is traced, and the second shows whether the trace serves other sizes."""
@@ -85,8 +86,7 @@ def _converted(network: Network, bands: int) -> Graph | None:
 
 def _keep(graph: Graph, folder: Path) -> None:
     folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    for old in sorted(folder.parent.iterdir(), key=lambda each: -each.stat().st_mtime)[GRAPHS_KEPT - 1 :]:
-        shutil.rmtree(old, ignore_errors=True)
+    keep_newest(folder.parent, GRAPHS_KEPT - 1)
     partial = Path(tempfile.mkdtemp(dir=folder.parent))
     try:
         save_graph(graph, partial / GRAPH_FILE)

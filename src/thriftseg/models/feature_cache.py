@@ -2,8 +2,6 @@
 
 import copy
 import hashlib
-import time
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +12,9 @@ from torch import Tensor
 from thriftseg.models.conversion import accelerate
 from thriftseg.models.networks.base import Network
 from thriftseg.models.networks.foundation import Foundation
-from thriftseg.runtime.files import replacing
+from thriftseg.runtime.files import remove_unused, replacing
 from thriftseg.runtime.hardware import autocast, autocast_dtype
 from thriftseg.runtime.workspace import state_folder
-
-KEPT_UNUSED_SECONDS = 7 * 24 * 3600
 
 
 class CachedFoundation(Network):
@@ -30,15 +26,12 @@ class CachedFoundation(Network):
         self._encoding = network
         if device.type == "cpu" and accelerate(quicker := copy.deepcopy(network), bands):
             self._encoding = quicker
-        self._folder = folder = state_folder("features")
+        self._folder = state_folder("features")
         # What the encoder makes of one small image stands for its weights, its code and its arithmetic.
         shape = bands, 3 * self.size_multiple, 4 * self.size_multiple
         probe = torch.randn(shape, generator=torch.Generator().manual_seed(0))
         self._identity = hashlib.sha256(self._compute(probe.to(device)).data)
-        for file in folder.iterdir():
-            with suppress(FileNotFoundError):
-                if time.time() - file.stat().st_mtime > KEPT_UNUSED_SECONDS:
-                    file.unlink()
+        remove_unused(self._folder)
 
     def coarse(self, images: Tensor) -> Tensor:
         features = torch.from_numpy(np.stack([np.load(self.features_file(image)) for image in images]))

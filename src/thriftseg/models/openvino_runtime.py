@@ -60,6 +60,6 @@ class OpenVinoTrunk(nn.Module):
             compiled = _core().compile_model(self.graph, "CPU", options | {"ENABLE_CPU_PINNING": False})
             requests[str(threads)] = compiled.create_infer_request()
         # One at a time: the working set stays in the cache, and no result depends on its batch.
-        plain = inputs.to(torch.float32, memory_format=torch.contiguous_format).contiguous().numpy()
+        plain = inputs.float().contiguous().numpy()
         results = [requests[str(threads)].infer(one[None], share_inputs=True)[0] for one in plain]
         return torch.cat([torch.from_numpy(result) for result in results])

@@ -7,7 +7,7 @@ DVC reaches it, only moves that into place. One that DVC never reaches with the 
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock
@@ -15,10 +15,9 @@ from filelock import FileLock
 from thriftseg.formats.card import CARD_FILE
 from thriftseg.pipeline.job import files_hash, fingerprint_of
 from thriftseg.runtime import workspace
-from thriftseg.runtime.files import replacing_folder
+from thriftseg.runtime.files import remove_unused, replacing_folder
 from thriftseg.studies.plans import StagePlan
 
-KEPT_SECONDS = 7 * 24 * 3600
 SLACK = 1.25
 
 
@@ -53,10 +52,7 @@ def making(plan: StagePlan) -> Iterator[Path]:
 
 def due(stage: str, plans: dict[str, StagePlan], trainings: list[str]) -> list[str]:
     """Those of the trainings that have never run, and whose inputs are as DVC will find them."""
-    for folder in workspace.state_folder("ahead").iterdir():
-        with suppress(FileNotFoundError):
-            if time.time() - folder.stat().st_mtime > KEPT_SECONDS:
-                shutil.rmtree(folder, ignore_errors=True)
+    remove_unused(workspace.state_folder("ahead"))
 
     def is_new(plan: StagePlan) -> bool:
         fingerprint = fingerprint_of(plan)

@@ -35,7 +35,6 @@ def least_threads(cores: int, needed_bytes: float) -> int:
 
 
 def training_bytes(plan: Training, classes: int, *, half: bool) -> float:
-    half = half and plan.recipe.precision == "auto"
     return bytes_needed(plan, plan.recipe.batch_size, classes, half=half, recompute=False)
 
 

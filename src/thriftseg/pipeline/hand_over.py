@@ -17,7 +17,7 @@ from thriftseg.models.openvino_runtime import OpenVinoTrunk
 from thriftseg.pipeline.job import files_hash
 from thriftseg.pipeline.scorer import Scorer
 from thriftseg.runtime import workspace
-from thriftseg.runtime.files import file_hash, replacing_folder, text_hash
+from thriftseg.runtime.files import file_hash, keep_newest, replacing_folder, text_hash
 from thriftseg.runtime.hardware import default_device
 from thriftseg.studies.code_hash import code_hash
 from thriftseg.studies.plans import FinetunePlan
@@ -34,8 +34,7 @@ def int8_trial(training: FinetunePlan, variant: str) -> Path | None:
     inputs = files_hash([training.out, workspace.IMAGES, workspace.MASKS])
     home = workspace.state_folder("int8")
     if not (kept := home / text_hash(inputs, variant, code_hash(f"{__name__}._try"))).exists():
-        for earlier in sorted(home.iterdir(), key=lambda folder: folder.stat().st_mtime)[:-2]:
-            shutil.rmtree(earlier, ignore_errors=True)
+        keep_newest(home, 2)
         with replacing_folder(kept) as folder:
             _try(training, variant, folder)
     return kept if (kept / CHECK_FILE).exists() else None

@@ -27,6 +27,7 @@ RECONSTRUCTION_BYTES_PER_PIXEL = 300
 
 def bytes_needed(plan: PretrainPlan | FinetunePlan, images: int, classes: int, *, half: bool, recompute: bool) -> float:
     """On a rank that has so many images of each batch."""
+    half = half and plan.recipe.precision == "auto"
     outputs = classes if isinstance(plan, FinetunePlan) else plan.architecture.bands
     weights, kept = _footprint(plan.architecture, outputs, half, False)
     if recompute:

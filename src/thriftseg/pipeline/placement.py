@@ -54,11 +54,10 @@ def _place(stage: str, plan: PretrainPlan | FinetunePlan, machine: Machine, samp
     pixels = recipe.total_steps(samples) * recipe.batch_size * recipe.size**2 * plan.method.work
     most = min(machine.ranks, recipe.batch_size // 2)  # batch norm needs two images a rank
     is_large = machine.ranks > 0 and pixels > float(os.environ.get("THRIFTSEG_LARGE_PIXELS", LARGE_PIXELS))
-    half = machine.half and recipe.precision == "auto"
     for slices in (most,) if is_large else (0, most):
         for recompute in (False, True):
             images = math.ceil(recipe.batch_size / max(slices, 1))
-            needed = machine.memory and bytes_needed(plan, images, classes, half=half, recompute=recompute)
+            needed = machine.memory and bytes_needed(plan, images, classes, half=machine.half, recompute=recompute)
             if needed <= machine.memory:
                 return Placement(slices=slices, recompute=recompute, pixels=pixels)
     raise TooLarge(

@@ -1,12 +1,15 @@
-"""Writing files so that a kill or a full disk leaves the old content or the new, and hashing them."""
+"""Writing files so that a kill or a full disk leaves the old content or the new, hashing them, and pruning caches."""
 
 import hashlib
 import os
 import shutil
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+KEPT_UNUSED_SECONDS = 7 * 24 * 3600
 
 
 @contextmanager
@@ -38,6 +41,23 @@ def replacing_folder(path: Path) -> Iterator[Path]:
         path.rename(earlier)
     partial.rename(path)
     shutil.rmtree(earlier, ignore_errors=True)
+
+
+def remove_unused(home: Path) -> None:
+    """Removes from a cache what nothing has touched for a week. Other processes may be using it too."""
+    for entry in home.iterdir():
+        with suppress(FileNotFoundError):
+            if time.time() - entry.stat().st_mtime <= KEPT_UNUSED_SECONDS:
+                continue
+            if entry.is_dir():
+                shutil.rmtree(entry, ignore_errors=True)
+            else:
+                entry.unlink()
+
+
+def keep_newest(home: Path, folders: int) -> None:
+    for old in sorted(home.iterdir(), key=lambda folder: -folder.stat().st_mtime)[folders:]:
+        shutil.rmtree(old, ignore_errors=True)
 
 
 def file_hash(path: Path) -> str:

@@ -1,7 +1,7 @@
-"""Trainings that run ahead of their own stage, beside the present one or right after it.
+"""Stages that run ahead of their own stage, beside the present one or right after it.
 
-DVC runs one stage at a time. So a training that runs ahead leaves its output under its fingerprint, and its stage, when
-DVC reaches it, only moves that into place. One that DVC never reaches with the same fingerprint is never used.
+DVC runs one stage at a time. So what runs ahead leaves its output under its fingerprint, where a training can start
+from it, and its stage only moves that into place. One that DVC never reaches with the same fingerprint is never used.
 """
 
 import shutil
@@ -13,9 +13,9 @@ from pathlib import Path
 from filelock import FileLock
 
 from thriftseg.formats.card import CARD_FILE
-from thriftseg.pipeline.job import files_hash, fingerprint_of
+from thriftseg.pipeline.job import Places, files_hash, fingerprint_of
 from thriftseg.runtime import workspace
-from thriftseg.runtime.files import remove_unused, replacing_folder
+from thriftseg.runtime.files import replacing_folder
 from thriftseg.studies.plans import StagePlan
 
 SLACK = 1.25
@@ -42,31 +42,20 @@ def note_done(plan: StagePlan, fingerprint: str) -> None:
     _receipt(fingerprint).write_text(_output_hash(plan))
 
 
+def note_tried(fingerprint: str) -> None:
+    _receipt(fingerprint).write_text("failed")
+
+
 @contextmanager
-def making(plan: StagePlan) -> Iterator[Path]:
+def making(fingerprint: str) -> Iterator[Path]:
     """Yields the folder to fill. Another experiment that is at the same training is waited for."""
-    fingerprint = fingerprint_of(plan)
     with FileLock(f"{_receipt(fingerprint)}.lock"), replacing_folder(waiting_output(fingerprint)) as out:
         yield out
 
 
-def due(stage: str, plans: dict[str, StagePlan], trainings: list[str]) -> list[str]:
-    """Those of the trainings that have never run, and whose inputs are as DVC will find them."""
-    remove_unused(workspace.state_folder("ahead"))
-
-    def is_new(plan: StagePlan) -> bool:
-        fingerprint = fingerprint_of(plan)
-        pulled = any(fingerprint in card.read_text(encoding="utf-8") for card in plan.out.rglob(CARD_FILE))
-        return not (pulled or _receipt(fingerprint).exists() or waiting_output(fingerprint).exists())
-
-    outputs = _Outputs(plans, plans[stage].inputs)
-    return [name for name in trainings if name != stage and outputs.are_ready_for(plans[name]) and is_new(plans[name])]
-
-
-def pending(plans: dict[str, StagePlan], trainings: list[str]) -> list[str]:
-    """Those that this run has yet to train or restore."""
-    outputs = _Outputs(plans, [])
-    return [name for name in trainings if not outputs.is_in_place(plans[name])]
+def is_new(plan: StagePlan, fingerprint: str) -> bool:
+    pulled = any(fingerprint in card.read_text(encoding="utf-8") for card in plan.out.rglob(CARD_FILE))
+    return not (pulled or _receipt(fingerprint).exists() or waiting_output(fingerprint).exists())
 
 
 def no_longer_than(stage: str, others: list[str], lengths: dict[str, float], idle_ranks: int) -> list[str]:
@@ -75,20 +64,44 @@ def no_longer_than(stage: str, others: list[str], lengths: dict[str, float], idl
     return sorted(fitting, key=lambda name: -lengths[name])[:idle_ranks]
 
 
-class _Outputs:
-    def __init__(self, plans: dict[str, StagePlan], current: list[Path]) -> None:
-        self._plans, self._is_current = plans.values(), dict.fromkeys(current, True)
+class Outputs:
+    """What the stages have made so far. DVC has seen to the inputs of `stage`, the one that it is running."""
 
-    def are_ready_for(self, plan: StagePlan) -> bool:
-        for path in plan.inputs:
-            if path not in self._is_current:
-                makers = (maker for maker in self._plans if maker.out.is_relative_to(path))
-                self._is_current[path] = path.is_relative_to(workspace.PACKS) or all(map(self.is_in_place, makers))
-        return all(self._is_current[path] for path in plan.inputs)
+    def __init__(self, plans: dict[str, StagePlan], stage: str) -> None:
+        self._plans = plans
+        self._places: dict[Path, Path | None] = {path: path for path in plans[stage].inputs}
+
+    def places(self, plan: StagePlan) -> Places | None:
+        """None unless every input is there as DVC will find it."""
+        found = {path: place for path in plan.inputs if (place := self._place(path))}
+        return found if found.keys() == set(plan.inputs) else None
+
+    def is_due(self, plan: StagePlan) -> bool:
+        return (fingerprint := self._fingerprint(plan)) is not None and is_new(plan, fingerprint)
+
+    def waits_only_for(self, plan: StagePlan, coming: set[Path]) -> bool:
+        lacking = {path for path in plan.inputs if not self._place(path)}
+        return bool(lacking) and lacking <= coming
 
     def is_in_place(self, plan: StagePlan) -> bool:
-        receipt = _receipt(fingerprint_of(plan))
-        return self.are_ready_for(plan) and receipt.exists() and receipt.read_text() == _output_hash(plan)
+        fingerprint = self._fingerprint(plan)
+        if not fingerprint or not _receipt(fingerprint).exists():
+            return False
+        return _receipt(fingerprint).read_text() == _output_hash(plan)
+
+    def _fingerprint(self, plan: StagePlan) -> str | None:
+        return None if (places := self.places(plan)) is None else fingerprint_of(plan, places)
+
+    def _place(self, path: Path) -> Path | None:
+        if path not in self._places:
+            makers = [maker for maker in self._plans.values() if maker.out.is_relative_to(path)]
+            if path.is_relative_to(workspace.PACKS) or all(map(self.is_in_place, makers)):
+                self._places[path] = path
+            else:
+                fingerprint = makers[0].out == path and self._fingerprint(makers[0])
+                waiting = waiting_output(fingerprint) if fingerprint else None
+                self._places[path] = waiting if waiting and waiting.exists() else None
+        return self._places[path]
 
 
 def _receipt(fingerprint: str) -> Path:

@@ -17,6 +17,7 @@ from thriftseg.tracking.run_tags import Context
 
 STARTED, EARLY = workspace.PLANS / "started", workspace.PLANS / "early.txt"
 FORECAST_FILE = workspace.PLANS / "forecast.json"
+MOST_NAMED = 4
 SETTLING_SECONDS = 60
 """Until about this much has run, the forecast counts for more than the pace so far."""
 
@@ -47,7 +48,8 @@ def announce(stage: str, context: Context, *, forecast: bool, beside: Sequence[s
         left = Forecast.read(FORECAST_FILE).seconds_left(finished | early, time.time())
         EARLY.write_text(" ".join(early.union(beside)))
         line += f" (about {duration(left)} left in all, less what is cached)"
-    say(line + (f"\nBeside it: {', '.join(beside)}" if beside else ""))
+    others = ", ".join(beside) if len(beside) <= MOST_NAMED else f"{len(beside)} more trainings"
+    say(line + (f"\nBeside it: {others}" if beside else ""))
 
 
 def read_plans(context: Context) -> dict[str, StagePlan]:

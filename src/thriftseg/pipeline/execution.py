@@ -7,7 +7,7 @@ from pathlib import Path
 
 from thriftseg.pipeline import ahead
 from thriftseg.pipeline.eta import announce
-from thriftseg.pipeline.job import Job, fingerprint_of
+from thriftseg.pipeline.job import Job, Places, fingerprint_of
 from thriftseg.pipeline.stage import RUN_A_NETWORK, TRAININGS
 from thriftseg.runtime.host import is_first_rank
 from thriftseg.runtime.workspace import CONTEXT
@@ -19,7 +19,7 @@ from thriftseg.training.launch import is_launched, launch, local_ranks
 
 def execute_or_launch(kind: str, plan_file: Path) -> None:
     stage, plan, context = plan_file.stem, read_plan(kind, plan_file), Context.read(CONTEXT)
-    if kind in TRAININGS and not is_launched() and ahead.collect(plan):
+    if kind in (*TRAININGS, "weights") and not is_launched() and ahead.collect(plan):
         announce(stage, context, forecast=False)
         return
     if kind in TRAININGS:
@@ -51,14 +51,24 @@ def _share_out(plan: StagePlan) -> None:
 
 
 def execute(
-    stage: str, plan: StagePlan, context: Context, *, wait: bool, out: Path | None = None, **placed: bool
+    stage: str,
+    plan: StagePlan,
+    context: Context,
+    *,
+    wait: bool,
+    out: Path | None = None,
+    places: Places | None = None,
+    **placed: bool,
 ) -> None:
-    """`out` is where a training's output waits for its stage. `placed` are fields of the `Job`."""
-    fingerprint, leads = fingerprint_of(plan), placed.get("alone") or is_first_rank()
+    """`out` is where the output waits for its stage. `placed` are fields of the `Job`."""
+    fingerprint, leads = fingerprint_of(plan, places), placed.get("alone") or is_first_rank()
+    paths = {"out": out or plan.out}
+    if places and (start := getattr(plan, "start", None)) in places:
+        paths["start"] = places[start]
     tracked = recording(fingerprint, context, stage, flat_params(plan), wait=wait)
     with tracked if leads else nullcontext(EventLog()) as log:
         log.tags({"stage": plan.kind})
         job = Job(stage, fingerprint, context, log, **placed)
-        import_module(f"thriftseg.pipeline.{plan.kind}").run(plan.model_copy(update={"out": out or plan.out}), job)
+        import_module(f"thriftseg.pipeline.{plan.kind}").run(plan.model_copy(update=paths), job)
     if leads and not out:
         ahead.note_done(plan, fingerprint)

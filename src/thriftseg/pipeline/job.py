@@ -7,6 +7,9 @@ from thriftseg.studies.plans import StagePlan
 from thriftseg.tracking.event_log import EventLog
 from thriftseg.tracking.run_tags import Context
 
+Places = dict[Path, Path]
+"""Where each of a stage's inputs lies for now, which may not be where DVC will put it."""
+
 
 @dataclass(frozen=True)
 class Job:
@@ -21,13 +24,18 @@ class Job:
     recompute: bool = False
 
 
-def fingerprint_of(plan: StagePlan) -> str:
+def fingerprint_of(plan: StagePlan, places: Places | None = None) -> str:
     """Of the settings, the code and the data; splits.csv is left out, since `split` writes it too."""
-    return text_hash(plan.model_dump_json(), files_hash([path for path in plan.inputs if path != KEPT_SPLITS]))
+    inputs = [path for path in plan.inputs if path != KEPT_SPLITS]
+    return text_hash(plan.model_dump_json(), files_hash(inputs, places=places))
 
 
-def files_hash(paths: list[Path], leave_out: str = "") -> str:
+def files_hash(paths: list[Path], leave_out: str = "", places: Places | None = None) -> str:
     """Of generated files and folders. A pack's index stands for its pixels."""
-    files = (file for path in paths for file in (sorted(path.rglob("*")) if path.is_dir() else [path]))
-    counted = (file for file in files if file.is_file() and file.suffix not in ("", ".bin", leave_out))
-    return text_hash([(str(file), file_hash(file)) for file in counted])
+    hashes = []
+    for path in paths:
+        place = (places or {}).get(path, path)
+        for file in sorted(place.rglob("*")) if place.is_dir() else [place]:
+            if file.is_file() and file.suffix not in ("", ".bin", leave_out):
+                hashes.append((str(path / file.relative_to(place)), file_hash(file)))
+    return text_hash(hashes)

@@ -4,7 +4,8 @@ import gc
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterable
+import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from functools import partial
 
@@ -19,11 +20,11 @@ from thriftseg.pipeline.eta import announce, read_plans
 from thriftseg.pipeline.job import files_hash, fingerprint_of
 from thriftseg.pipeline.placement import Placement, place_all, this_machine
 from thriftseg.runtime.console import say
-from thriftseg.runtime.files import replacing, text_hash
+from thriftseg.runtime.files import remove_unused, replacing, text_hash
 from thriftseg.runtime.hardware import autocast_dtype
 from thriftseg.runtime.host import is_first_rank
 from thriftseg.runtime.workspace import PACKS, PLANS, state_folder
-from thriftseg.studies.plans import FinetunePlan, PretrainPlan, StagePlan
+from thriftseg.studies.plans import FinetunePlan, PretrainPlan, StagePlan, WeightsPlan
 from thriftseg.tracking.run_tags import Context
 from thriftseg.training.launch import is_launched, launch, local_ranks
 from thriftseg.training.ranks import joined_ranks
@@ -52,7 +53,7 @@ def run(stage: str, context: Context, execute: Callable[..., None]) -> None:
         return _train(stage, plans, context, execute)
     ranks = local_ranks()
     for _ in range(ATTEMPTS):  # another experiment that runs at once may take the output first
-        count = _prepare(stage, plans, ranks)
+        count = _prepare(stage, plans, ranks, partial(_run_ahead, stage, plans, context, execute))
         announce(stage, context, forecast=True, beside=[name for name in Round.read(ROUND_FILE).queue if name != stage])
         if not ranks and count == 1:
             _train(stage, plans, context, execute)
@@ -63,7 +64,7 @@ def run(stage: str, context: Context, execute: Callable[..., None]) -> None:
     raise ThriftsegError(f"{stage} left no output in {state_folder('ahead')}, which every node must see")
 
 
-def _prepare(stage: str, plans: dict[str, StagePlan], ranks: int) -> int:
+def _prepare(stage: str, plans: dict[str, StagePlan], ranks: int, run_ahead: Callable[..., None]) -> int:
     """Returns how many ranks to start."""
     index = LabelledIndex.read(LABELLED_INDEX)
     if ROUND_FILE.exists():  # `plan` empties its folder
@@ -72,14 +73,29 @@ def _prepare(stage: str, plans: dict[str, StagePlan], ranks: int) -> int:
         sizes = len(index.numbers("train")), len(pool("train")), len(index.classes)
         placements = place_all(plans, this_machine(ranks), *sizes)
     lengths = {name: placed.pixels for name, placed in placements.items()}
-    threads, all_cores = Threads() if ranks else _threads(plans, lengths, len(index.classes)), torch.get_num_threads()
+    threads, all_cores = (
+        Threads() if ranks else _threads(stage, plans, lengths, len(index.classes)),
+        torch.get_num_threads(),
+    )
     of = {name: threads.by_stage.get(name, all_cores) for name in placements}
     # One that takes every core would leave a single rank for the rest of its round.
     alike = [name for name in of if not placements[name].slices and (of[name] == all_cores) == (of[stage] == all_cores)]
-    others = [] if placements[stage].slices else ahead.due(stage, plans, alike)
-    if _is_only_part_asked_for(plans):
-        others = ahead.no_longer_than(stage, others, lengths, (ranks or all_cores // of[stage]) - 1)
-    queue = sorted([stage, *others], key=lambda name: (-of[name], -lengths[name]))
+    others, later = [], []
+    if not placements[stage].slices:
+        remove_unused(state_folder("ahead"))
+        whole_study, outputs = not _is_only_part_asked_for(plans), ahead.Outputs(plans, stage)
+        for name, plan in plans.items() if whole_study else ():
+            if isinstance(plan, WeightsPlan) and not plan.out.exists() and outputs.is_due(plan):
+                run_ahead(name, wait=False)
+        outputs = ahead.Outputs(plans, stage)
+        others = [name for name in alike if name != stage and outputs.is_due(plans[name])]
+        if whole_study:
+            coming = {plans[name].out for name in (stage, *others)}
+            later = [name for name in alike if of[name] == of[stage] and outputs.waits_only_for(plans[name], coming)]
+        else:
+            others = ahead.no_longer_than(stage, others, lengths, (ranks or all_cores // of[stage]) - 1)
+    queue = sorted([stage, *others], key=lambda name: (-of[name], plans[name].kind != "pretrain", -lengths[name]))
+    queue += later
     Round(placements=placements, queue=queue, threads=threads).write(ROUND_FILE)
     shutil.rmtree(CLAIMS, ignore_errors=True)
     CLAIMS.mkdir()
@@ -88,14 +104,15 @@ def _prepare(stage: str, plans: dict[str, StagePlan], ranks: int) -> int:
     return cores.side_by_side([of[name] for name in queue], all_cores)
 
 
-def _threads(plans: dict[str, StagePlan], lengths: dict[str, float], classes: int) -> Threads:
+def _threads(stage: str, plans: dict[str, StagePlan], lengths: dict[str, float], classes: int) -> Threads:
     """Settled when these settings are first run, since a result's last bits depend on its threads."""
     if (count := torch.get_num_threads()) == 1:
         return Threads()
     trainings = {name: plan for name, plan in plans.items() if isinstance(plan, PretrainPlan | FinetunePlan)}
     key = text_hash([plan.model_dump_json() for plan in trainings.values()], files_hash([PACKS]), count)
     if not (file := state_folder("threads") / key).exists():
-        pending = {name: trainings[name] for name in ahead.pending(plans, list(trainings))}
+        outputs = ahead.Outputs(plans, stage)
+        pending = {name: plan for name, plan in trainings.items() if not outputs.is_in_place(plan)}
         needs = partial(cores.training_bytes, classes=classes, half=bool(autocast_dtype(torch.device("cpu"))))
         with replacing(file, shared=True) as content:
             content.write(Threads(by_stage=cores.share_out(pending, lengths, count, needs)).model_dump_json().encode())
@@ -114,22 +131,47 @@ def _train(stage: str, plans: dict[str, StagePlan], context: Context, execute: C
     assert isinstance(plan, PretrainPlan | FinetunePlan)
     # Several machines may have too many ranks for its batch.
     if this.placements[stage].slices and plan.recipe.batch_size >= 2 * int(os.environ["WORLD_SIZE"]):
-        with ahead.making(plan) if is_first_rank() else nullcontext() as out:
+        with ahead.making(fingerprint_of(plan)) if is_first_rank() else nullcontext() as out:
             return execute(stage, plan, context, wait=True, out=out, recompute=this.placements[stage].recompute)
     with joined_ranks(independent=True):
-        for name in filter(_claim, this.queue):
+        for name in _turns(this.queue, plans, stage):
             placed = this.placements[name]
             torch.set_num_threads(this.threads.by_stage.get(name, torch.get_num_threads()))
-            options = {"wait": name == stage or placed.pixels > WATCHED_PIXELS, "recompute": placed.recompute}
-            try:
-                with ahead.making(plans[name]) as out:
-                    execute(name, plans[name], context, out=out, alone=True, **options)
-            except ThriftsegError as error:
-                if name == stage:
-                    raise
-                ahead.note_done(plans[name], fingerprint_of(plans[name]))
-                say(f"{name} is left to its own stage: {error}")
+            wait = name == stage or placed.pixels > WATCHED_PIXELS
+            _run_ahead(stage, plans, context, execute, name, wait=wait, recompute=placed.recompute)
             gc.collect()
+
+
+def _run_ahead(
+    stage: str, plans: dict[str, StagePlan], context: Context, execute: Callable[..., None], name: str, **options: bool
+) -> None:
+    """A fault in another stage than the present one is met again, and reported, in its own turn."""
+    plan, places = plans[name], ahead.Outputs(plans, stage).places(plans[name])
+    fingerprint = fingerprint_of(plan, places)
+    if name != stage and (places is None or not ahead.is_new(plan, fingerprint)):
+        return
+    try:
+        with ahead.making(fingerprint) as out:
+            execute(name, plan, context, out=out, places=places, alone=True, **options)
+    except ThriftsegError as error:
+        if name == stage:
+            raise
+        ahead.note_tried(fingerprint)
+        say(f"{name} is left to its own stage: {error}")
+
+
+def _turns(queue: list[str], plans: dict[str, StagePlan], stage: str) -> Iterator[str]:
+    """This rank's trainings. It waits while another rank may still make what the rest start from."""
+    while left := [name for name in queue if not (CLAIMS / name).exists()]:
+        busy, outputs = any(not (claim / "ended").exists() for claim in CLAIMS.iterdir()), ahead.Outputs(plans, stage)
+        if name := next((name for name in left if outputs.places(plans[name]) is not None), None):
+            if _claim(name):
+                yield name
+                (CLAIMS / name / "ended").touch()
+        elif busy:
+            time.sleep(1)
+        else:
+            return
 
 
 def _claim(name: str) -> bool:

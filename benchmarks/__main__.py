@@ -18,6 +18,7 @@ BENCHMARKS = {
     "input": "feeding.input_speed",
     "startup": "feeding.startup",
     "predict": "predicting.predict",
+    "predict_dinov2": "predicting.predict_dinov2",
     "crf_refine": "crf.refine_speed",
     "crf_loss": "crf_loss.share_of_step",
     "help": "commands.help_speed",
@@ -34,6 +35,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(BENCHMARKS)}; all by default")
     parser.add_argument("--voc", type=Path, default=Path("data/VOCdevkit/VOC2007"), help="a VOC2007 folder")
     parser.add_argument("--model", type=Path, help="a ResNet34 U-Net trained on VOC; by default one is trained first")
+    parser.add_argument("--dinov2", type=Path, help="a DINOv2-S model trained on VOC")
+    parser.add_argument("--lightly-train", type=Path, metavar="PYTHON", help="of an environment with lightly-train")
     parser.add_argument("--json", type=Path, help="also write the figures here")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(BENCHMARKS):
@@ -52,6 +55,8 @@ def main() -> None:
 
     names, results = arguments.names or list(BENCHMARKS), {}
     bench = Bench(arguments.voc.resolve(), arguments.model and arguments.model.resolve())
+    bench.dinov2 = arguments.dinov2 and arguments.dinov2.resolve()
+    bench.lightly_train = arguments.lightly_train and arguments.lightly_train.absolute()  # a link, into its venv
     out = arguments.json and arguments.json.resolve()
     with tempfile.TemporaryDirectory() as folder, own_root(Path(folder)):
         if bench.model is None and NEED_A_MODEL.intersection(names):

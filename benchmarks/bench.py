@@ -44,6 +44,9 @@ class Bench:
     voc: Path
     model: Path | None
     imagenet_weights: Path | None = None
+    dinov2: Path | None = None
+    lightly_train: Path | None = None
+    """The Python of an environment that has it."""
     _prepared: str = field(default="", init=False)
 
     def study(self, name: str, *assignments: str) -> Study:

@@ -1,5 +1,7 @@
-"""Files to files, against a script around segmentation-models-pytorch's U-Net."""
+"""Files to files, against a script around segmentation-models-pytorch's U-Net, and against lightly-train."""
 
+import os
+import subprocess
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -31,10 +33,7 @@ def predict(bench: Bench) -> dict[str, dict]:
 
     On a CPU both run in OpenVINO, at the same precision.
     """
-    if (bench.model / INT8_FOLDER).exists():
-        raise ThriftsegError(f"{bench.model} runs in int8, which the peer doesn't: give one from data/generated/runs")
-    Segmenter.load(bench.model)  # which converts it
-    card, network = load_model(bench.model)
+    card, network = _without_int8(bench.model), load_model(bench.model)[1]
     files = bench.photos()[:IMAGES]
     ours = partial(predict_files, bench.model, files, overlay=False, flip=False, crf=False, table=None)
     speeds = in_turn({"ours": partial(_speed, ours, len(files))}, {"smp": partial(_smp_speed, card, files)})
@@ -48,6 +47,31 @@ def predict(bench: Bench) -> dict[str, dict]:
     if agreement < 0.9:
         raise AssertionError(f"with our network, the peer's script agrees on only {agreement:.0%} of the pixels")
     return {"predict/smp": compared(*speeds.values(), agreement=agreement, note="smp's decoder is heavier than ours")}
+
+
+def predict_dinov2(bench: Bench) -> dict[str, dict]:
+    """On a CPU, with the same encoder, short side and precision. Ours includes loading the model."""
+    if not (bench.dinov2 and bench.lightly_train):
+        return {"predict_dinov2": {"note": "skipped: it needs --dinov2 and --lightly-train"}}
+    card, files = _without_int8(bench.dinov2), bench.photos()[: IMAGES // 2]
+    ours = partial(predict_files, bench.dinov2, files, overlay=False, flip=False, crf=False, table=None)
+    peer = partial(_lightly_train_speed, bench.lightly_train, card, files)
+    speeds = in_turn({"ours": partial(_speed, ours, len(files))}, {"lightly-train": peer})
+    return {"predict_dinov2/lightly-train": compared(*speeds.values())}
+
+
+def _lightly_train_speed(python: Path, card: ModelCard, files: list[Path]) -> float:
+    allocator = {"MALLOC_TRIM_THRESHOLD_": str(2**31 - 1), "MALLOC_MMAP_MAX_": "0"}  # as `tune_allocator` sets it
+    script = Path(__file__).with_name("lightly_train_peer.py")
+    with tempfile.TemporaryDirectory() as out:
+        command = [python, "-P", script, str(card.scale.short_side), str(len(card.classes)), out, *files]
+        return float(subprocess.check_output(command, env=os.environ | allocator).split()[-1])
+
+
+def _without_int8(model: Path) -> ModelCard:
+    if (model / INT8_FOLDER).exists():
+        raise ThriftsegError(f"{model} runs in int8, which the peer doesn't: give one from data/generated/runs")
+    return Segmenter.load(model).card  # which converts it
 
 
 def _speed(work, images: int) -> float:

@@ -1,5 +1,6 @@
 """Whole stages, with ten times the images and with ten times the epochs."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -16,6 +17,7 @@ from thriftseg.studies.params import settings_from
 from thriftseg.studies.template import template_root
 
 CASES = {"base": (400, 1), "10x images": (4000, 1), "10x epochs": (400, 10)}
+FROZEN_CASES = {f"{images} images, scale {scale}": (images, scale) for scale in ("whole", 4) for images in (200, 2000)}
 
 
 def scaling(bench: Bench) -> dict[str, dict]:
@@ -24,19 +26,29 @@ def scaling(bench: Bench) -> dict[str, dict]:
     for case, (images, epochs) in CASES.items():
         typed = {"study": "pretraining", "profile": "demo", "data": {"demo_images": images}, "finetune": {"seeds": [0]}}
         typed["pretrain"] = {"reconstruction": {"epochs": epochs, "validations": epochs}}
-        with tempfile.TemporaryDirectory() as folder, own_root(Path(folder)):
-            write_plans(settings_from(typed))
-            for stage in ("download", "split", "normalize", "weights@start", "pretrain@cc"):
-                figures = _run(stage)
-                if stage == "pretrain@cc" or (stage == "split" and epochs == 1):
-                    results[f"scaling/{stage}, {case}"] = figures
+        figures = _run_all(typed, "download", "split", "normalize", "weights@start", "pretrain@cc")
+        results |= {f"scaling/{stage}, {case}": figures[stage] for stage in ["split"] * (epochs == 1) + ["pretrain@cc"]}
+    for case, (images, scale) in FROZEN_CASES.items():
+        finetune = {"seeds": [0], "budgets": [100], "dinov2": {"steps": 50}, "unet": {"runs": "none"}}
+        typed = {"study": "few-labels", "profile": "demo", "data": {"demo_images": images, "scale": scale}}
+        typed |= {"finetune": finetune | {"consistency": {"runs": "none"}}, "student": {"runs": "none"}}
+        stages = "download", "split", "weights@dinov2", "dinov2@100-0", "score"
+        figures = _run_all(typed, *stages)
+        results |= {f"scaling/{stage}, {case}": figures[stage] for stage in stages[-2:]}
     return results
 
 
-def _run(stage: str) -> dict:
-    script = template_root() / "stages" / f"{stage.partition('@')[0]}.py"
+def _run_all(typed: dict, *stages: str) -> dict[str, dict]:
+    with tempfile.TemporaryDirectory() as folder, own_root(Path(folder)):
+        plans = write_plans(settings_from(typed))
+        return {stage: _run(stage, plans[stage].kind) for stage in stages}
+
+
+def _run(stage: str, kind: str) -> dict:
+    """On one thread, so that no other stage runs beside it."""
+    command = [sys.executable, template_root() / "stages" / f"{kind}.py", workspace.PLANS / f"{stage}.json"]
     started, peak = time.perf_counter(), 0
-    process = psutil.Popen([sys.executable, script, workspace.PLANS / f"{stage}.json"], stderr=subprocess.DEVNULL)
+    process = psutil.Popen(command, stderr=subprocess.DEVNULL, env=os.environ | {"OMP_NUM_THREADS": "1"})
     while process.poll() is None:
         memory = process.memory_info()
         peak = max(peak, memory.rss - memory.shared)

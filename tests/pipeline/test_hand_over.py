@@ -14,8 +14,9 @@ ONE_ARM = "encoder=resnet18", "skip=[imagenet, barlow, orig, cc, has]", "int8=tr
 
 
 @pytest.mark.skipif(not int8.is_supported(), reason="this CPU has no int8 instructions")
-@pytest.mark.parametrize(("most_change", "passes"), [(1, True), (0, False)])
-def test_int8_is_handed_over_and_scored_only_if_it_passes(tmp_path, monkeypatch, most_change, passes):
+@pytest.mark.parametrize(("most_change", "agreement", "passes"), [(1, 0, True), (0, 0, False), (1, 1.01, False)])
+def test_int8_is_handed_over_and_scored_only_if_it_passes(tmp_path, monkeypatch, most_change, agreement, passes):
+    monkeypatch.setattr(hand_over, "LEAST_AGREEMENT", agreement)
     monkeypatch.setattr(hand_over, "MOST_CHANGE", most_change)
     monkeypatch.setattr(hand_over, "default_device", lambda: int8.torch.device("cpu"))
     with own_root(tmp_path):
@@ -24,6 +25,6 @@ def test_int8_is_handed_over_and_scored_only_if_it_passes(tmp_path, monkeypatch,
         scorer = Scorer(study.stages()["finetune@none-0"])
         scorer.segmenter = thriftseg.load(workspace.RESULTS / "best", "cpu")
         assert summary["int8"] == ("int8" in scorer.segmenter.runtime) == passes
-        assert any("In int8" in remark and "on 8 labelled images" in remark for remark in summary["remarks"])
+        assert any("In int8" in remark and "labelled images" in remark for remark in summary["remarks"])
         expected = scorer.count("test").miou() if passes else summary["arms"]["none"]["miou"]
         assert summary["expected"]["miou"] == pytest.approx(expected, abs=1e-4)

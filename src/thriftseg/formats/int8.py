@@ -9,6 +9,8 @@ INT8_FOLDER = "int8"
 INT8_CARD, INT8_GRAPH = f"{INT8_FOLDER}/int8.json", f"{INT8_FOLDER}/graph.xml"
 CHECK_FILE = "check.json"
 MOST_CHANGE = 0.005
+LEAST_AGREEMENT = 0.996
+"""So that an exported file, which has no int8, still gives `predict`'s masks."""
 
 
 class Int8Card(Record):
@@ -20,7 +22,9 @@ class Int8Card(Record):
 class Int8Check(Record):
     images: int
     """Labelled images, none of them of the test split."""
-    change: float
-    """In their score."""
-    test: SplitCounts | None
-    """None if the change is too large, so that the copy is not handed over."""
+    agreement: float
+    """The share of pixels that keep their class."""
+    change: float | None = None
+    """In the score. None if too many pixels change for it to be worth measuring."""
+    test: SplitCounts | None = None
+    """None if the copy is not handed over."""

@@ -1,66 +1,33 @@
 """`thriftseg export`: one ONNX file that needs nothing but the pixels."""
 
 import json
-import sys
-from fractions import Fraction
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 import onnx
 import onnxruntime
 import torch
-from torch import Tensor, nn
-from torch.nn import functional as F
+from torch import Tensor
 
 from thriftseg.data.catalog import Pixels
 from thriftseg.errors import ThriftsegError
 from thriftseg.formats.card import CARD_FILE, ENCODER_FILE, WEIGHTS_FILE, ModelCard, Scale
+from thriftseg.inference.onnx_graph import onnx_model
 from thriftseg.inference.pixels import as_rgb, rescale
 from thriftseg.inference.segmenter import Segmenter
 from thriftseg.models.folding import fold_for_inference
 from thriftseg.models.networks.base import Network
-from thriftseg.models.normaliser import Normaliser
-from thriftseg.models.resizing import nearest_multiple, resize
 from thriftseg.models.storage import load_model
 from thriftseg.runtime.console import byte_size, quiet_libraries, say
 from thriftseg.runtime.files import replacing
 
-OPSET = 18
-"""The first whose Resize antialiases."""
-TRACED_SIZE = (192, 256)
 CHECKED_SIZES = ((107, 150), (171, 129))
 """Before any scale factor. The first is landscape and the second portrait, so that each side is once the short one."""
 LEVEL_TOLERANCE = 2
 """Between the two resizings, each of which rounds twice."""
 TOLERANCE = 0.001
 """The share of probability that may lie on other classes, on average, given the same resized pixels."""
-
-
-class PixelsToClasses(nn.Module):
-    def __init__(self, card: ModelCard, network: Network) -> None:
-        super().__init__()
-        self.card, self.network, self.normalise = card, network, Normaliser(card.normalisation)
-
-    def forward(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The mask and the probabilities; and, for the check only, the resized image."""
-        height, width = image.shape[1:3]
-        rows, columns = (nearest_multiple(side, self.network.size_multiple) for side in self._scaled(height, width))
-        scaled = image.permute(0, 3, 1, 2).float()
-        for size in ((height, columns), (rows, columns)):  # as torch resizes 8 bits: across, then down, each rounded
-            scaled = F.interpolate(scaled, size, mode="bilinear", antialias=True).add(0.5).floor()
-        scaled = scaled.permute(0, 2, 3, 1)
-        logits = resize(self.network.coarse(self.normalise(scaled)), height, width)
-        return logits.argmax(1).to(torch.uint8), logits.softmax(1), scaled.to(torch.uint8)
-
-    def _scaled(self, *sides: int) -> list[int]:
-        """`Scale.size_for` in whole numbers, which a graph can compute from its input's shape."""
-        scale = self.card.scale
-        if scale.factor:
-            over, under = Fraction(scale.factor).limit_denominator(10_000).as_integer_ratio()
-        else:
-            over, under = scale.short_side or 1, cast(int, torch.sym_min(*sides))
-        return [(2 * side * over + under) // (2 * under) for side in sides]
 
 
 def export_onnx(model: Path, out: Path) -> None:
@@ -95,20 +62,7 @@ def export_onnx(model: Path, out: Path) -> None:
 
 
 def _convert(card: ModelCard, network: Network) -> onnx.ModelProto:
-    example = torch.from_numpy(_test_image(card, TRACED_SIZE)).repeat(2, 1, 1, 1)
-    program = torch.onnx.export(
-        PixelsToClasses(card, network).eval(),
-        (example,),
-        input_names=["image"],
-        output_names=["mask", "probabilities", "resized"],
-        dynamic_shapes=({0: "batch", 1: "height", 2: "width"},),
-        opset_version=OPSET,
-        verbose=False,
-    )
-    assert program is not None
-    proto = program.model_proto
-    for node in proto.graph.node:
-        del node.metadata_props[:]  # stack traces, with the paths of this installation
+    proto = onnx_model(card, network)
     classes = {"classes": [label.name for label in card.classes], "colours": [label.colour for label in card.classes]}
     metadata = classes | {"value_ranges": card.value_ranges.model_dump()}
     onnx.helper.set_model_props(proto, {key: json.dumps(value) for key, value in metadata.items()})
@@ -134,13 +88,12 @@ def _run(session: onnxruntime.InferenceSession, image: Pixels) -> _Trial:
 
 
 def _largest_difference(model: Path, trials: list[_Trial]) -> float:
-    """From the model as it was saved, run in fp32 and without tiles, by the code that `predict` uses.
+    """From the model as it was saved, run in fp32 by the code that `predict` uses.
 
     The resizing and the network are compared apart: on a picture that is no photo, a trained model can make much of
     one grey level.
     """
     card, network = load_model(model)
-    network.tile_side = sys.maxsize
     unscaled = Segmenter(card.model_copy(update={"scale": Scale(factor=1)}), network, "cpu")
     unscaled.dtype = None
     differences = []

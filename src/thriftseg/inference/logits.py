@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import torch
 from torch import Tensor
@@ -11,6 +11,8 @@ from thriftseg.models.networks.base import COARSEST_STRIDE
 from thriftseg.models.resizing import resize
 
 OVERLAP = 128
+Whole = TypeVar("Whole", int, Tensor)
+"""A whole number; in an exported graph, which can take no branch, a tensor."""
 
 
 class Logits(Protocol):
@@ -29,14 +31,46 @@ class WholeLogits:
         return self._logits[:, top:bottom]
 
 
+def tile_unit(size_multiple: int) -> int:
+    """All tiles share the encoder's grid: a convolutional one's deepest cells, or a transformer's patches."""
+    return 32 if 32 % size_multiple == 0 else math.lcm(COARSEST_STRIDE, size_multiple)
+
+
+def tile_layout(length: Whole, side: Whole, unit: int) -> tuple[Whole, Whole, Whole]:
+    """How many tiles, the step between them, and their length."""
+    overlap = math.ceil(OVERLAP / unit) * unit
+    covered = at_least(length - overlap, 1)
+    step = _rounded_up(_rounded_up(covered, _rounded_up(covered, at_least(side - overlap, unit))), unit) * unit
+    return _rounded_up(covered, step), step, step + overlap
+
+
+def at_least(number: Whole, least: int) -> Whole:
+    return (number + least + abs(number - least)) // 2
+
+
+def _rounded_up(over: Whole, under: Whole | int) -> Whole:
+    return (over + under - 1) // under
+
+
 def tile_spans(length: int, side: int, unit: int) -> list[tuple[int, int]]:
     """Overlapping (start, end) of about equal length and about `side` at the most, starting at multiples of `unit`."""
-    overlap = math.ceil(OVERLAP / unit) * unit
-    if length <= max(side, overlap):
-        return [(0, length)]
-    count = math.ceil((length - overlap) / max(side - overlap, unit))
-    step = math.ceil((length - overlap) / count / unit) * unit
-    return [(start, min(start + step + overlap, length)) for start in range(0, length - overlap, step)]
+    count, step, tile = tile_layout(length, side, unit)
+    return [(start, min(start + tile, length)) for start in range(0, count * step, step)]
+
+
+def blending_stride(tile: Tensor, logits: Tensor) -> int:
+    return min(2 ** int(math.log2(max(tile.shape[-1] // logits.shape[-1], 1))), COARSEST_STRIDE)
+
+
+def fading(height: int, width: int) -> Tensor:
+    """A tile's weights, which fall from its centre to its edges and average 1."""
+    down, across = (torch.arange(side) + 0.5 for side in (height, width))
+    to_centre = ((down - height / 2)[:, None].square() + (across - width / 2).square()).sqrt()
+    to_edge = (
+        torch.minimum(down.minimum(height - down)[:, None], across.minimum(width - across)).square() + 0.25
+    ).sqrt()
+    weights = to_edge / (to_centre + to_edge)
+    return weights / weights.mean()
 
 
 class TiledLogits:
@@ -46,14 +80,11 @@ class TiledLogits:
         """`image` is (3, H, W), with sides that are multiples of `COARSEST_STRIDE`; `run` gives a tile's logits."""
         self._image, self._run = image, run
         _, height, width = image.shape
-        # All tiles share the encoder's grid: a convolutional one's deepest cells, or a transformer's patches.
-        unit = 32 if 32 % size_multiple == 0 else math.lcm(COARSEST_STRIDE, size_multiple)
+        unit = tile_unit(size_multiple)
         self._row_spans, self._column_spans = tile_spans(height, side, unit), tile_spans(width, side, unit)
-        first_height, first_width = self._row_spans[0][1], self._column_spans[0][1]
-        first = run(image[:, :first_height, :first_width])
+        first = run(tile := image[:, : self._row_spans[0][1], : self._column_spans[0][1]])
         self._first: Tensor | None = first
-        own_stride = max(first_width // first.shape[2], 1)
-        self._stride = min(2 ** int(math.log2(own_stride)), COARSEST_STRIDE)
+        self._stride = blending_stride(tile, first)
         self._device = first.device
         self._strips: dict[int, Tensor] = {}
         self.shape = (first.shape[0], height // self._stride, width // self._stride)
@@ -76,9 +107,6 @@ class TiledLogits:
         return torch.zeros(self.shape[0] + 1, rows, self.shape[2], device=self._device)
 
     def _strip(self, top: int, bottom: int) -> Tensor:
-        # toolbelt brings OpenCV with it, which a training that tiles nothing need not wait for.
-        from pytorch_toolbelt.inference.tiles import compute_pyramid_patch_weight_loss
-
         height = (bottom - top) // self._stride
         sums = self._zeros(height)
         for left, right in self._column_spans:
@@ -86,7 +114,7 @@ class TiledLogits:
             self._first = None
             columns = slice(left // self._stride, right // self._stride)
             width = columns.stop - columns.start
-            weight = torch.from_numpy(compute_pyramid_patch_weight_loss(height, width)[0]).to(logits)
+            weight = fading(height, width).to(logits)
             sums[:-1, :, columns].addcmul_(resize(logits[None], height, width)[0], weight)
             sums[-1, :, columns] += weight
         return sums

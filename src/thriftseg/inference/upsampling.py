@@ -40,7 +40,13 @@ class Strip:
         left, right, share = _neighbours(columns or slice(0, self._width), self._width, coarse.shape[2], coarse.device)
         shape = (*coarse.shape[:2], -1)
         wide = coarse.gather(2, left.expand(shape)).lerp_(coarse.gather(2, right.expand(shape)), share)
-        return wide.index_select(1, self._above).lerp_(wide.index_select(1, self._below), self._share[:, None])
+        # Rows are picked from all classes' rows end to end: along the first axis, a CPU copies them whole.
+        firsts = torch.arange(len(wide), device=wide.device)[:, None] * wide.shape[1]
+        above, below = (
+            wide.flatten(0, 1).index_select(0, (firsts + rows).flatten()) for rows in (self._above, self._below)
+        )
+        shape = len(wide), len(self._share), -1
+        return above.view(shape).lerp_(below.view(shape), self._share[:, None])
 
     def labels(self) -> Tensor:
         classes = _contenders(self.coarse)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from thriftseg.formats.card import WEIGHTS_FILE
-from thriftseg.formats.int8 import CHECK_FILE, INT8_FOLDER, MOST_CHANGE, Int8Check
+from thriftseg.formats.int8 import CHECK_FILE, INT8_FOLDER, LEAST_AGREEMENT, MOST_CHANGE, Int8Check
 from thriftseg.formats.model_folder import copy_whole
 from thriftseg.formats.scores import MODEL_FOLDER, mean_iou
 from thriftseg.inference.segmenter import Segmenter
@@ -23,6 +23,7 @@ from thriftseg.studies.code_hash import code_hash
 from thriftseg.studies.plans import FinetunePlan
 
 CALIBRATION_INPUTS = 16
+COMPARED_IMAGES = 32
 CHECKED_IMAGES = 100
 """Where val has fewer, training images make up the number: both models know them equally well."""
 
@@ -50,14 +51,24 @@ def _try(training: FinetunePlan, variant: str, folder: Path) -> None:
                 inputs[:] = islice(inputs, 0, None, 1 + len(inputs) // (2 * CALIBRATION_INPUTS))  # thins out tiles
         graph = int8.quantised(trunk.graph, inputs, transformer=training.architecture.network == "foundation")
         int8.save_int8(graph, model, file_hash(model / WEIGHTS_FILE))
-        images, before = _labelled_score(scorer)
-        scorer.segmenter = Segmenter.load(model)
-        change = _labelled_score(scorer)[1] - before
-        test = scorer.count("test", variant) if abs(change) < MOST_CHANGE else None
-        Int8Check(images=images, change=change, test=test).write(folder / CHECK_FILE, indent=None)
-        if test:
+        check = _checked(scorer, Segmenter.load(model), variant)
+        check.write(folder / CHECK_FILE, indent=None)
+        if check.test:
             (model / INT8_FOLDER).rename(folder / INT8_FOLDER)
     shutil.rmtree(model)
+
+
+def _checked(scorer: Scorer, quantised: Segmenter, variant: str) -> Int8Check:
+    numbers = scorer.index.numbers("val", COMPARED_IMAGES)
+    pairs = ((scorer.segmenter.predict(image), quantised.predict(image)) for image in scorer.images(numbers))
+    agreement = float(np.mean([np.mean(plain == other) for plain, other in pairs]))
+    if agreement < LEAST_AGREEMENT:
+        return Int8Check(images=len(numbers), agreement=agreement)
+    images, before = _labelled_score(scorer)
+    scorer.segmenter = quantised
+    change = _labelled_score(scorer)[1] - before
+    test = scorer.count("test", variant) if abs(change) < MOST_CHANGE else None
+    return Int8Check(images=images, agreement=agreement, change=change, test=test)
 
 
 def _labelled_score(scorer: Scorer) -> tuple[int, float]:

@@ -99,9 +99,11 @@ def remarks(study: StudyResults, comparison: Comparison) -> list[str]:
         )
         lines.append(f"{what} is unmeasured, so the intervals span every value.")
     if int8 := comparison.int8:
+        check = int8.check
+        changes = f"{1 - check.agreement:.2%} of the pixels change their class"
+        changes += "" if check.change is None else f", and the score by {check.change:+.3f}"
         lines.append(
-            f"In int8 the best model's score on {counted(int8.check.images, 'labelled image')} changes by "
-            f"{int8.check.change:+.3f}, so {BEST_FOLDER}/ "
+            f"In int8, on {counted(check.images, 'labelled image')}, {changes}, so {BEST_FOLDER}/ "
             + ("runs in int8 on a CPU, as it did for its own test score." if int8.test else "does not use int8.")
         )
     if study.deselected:

@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from typing import cast
 
 import onnx
 import torch
@@ -108,7 +109,7 @@ class Faded(nn.Module):
 
     def forward(self, tile: Tensor, whole: Tensor) -> Tensor:
         logits = self.network.coarse(tile)
-        is_part = torch.sym_min(whole.shape[2] + whole.shape[3] - tile.shape[2] - tile.shape[3], 1)
+        is_part = cast(int, torch.sym_min(whole.shape[2] + whole.shape[3] - tile.shape[2] - tile.shape[3], 1))
         size = [(1 - is_part) * logits.shape[axis] + is_part * (tile.shape[axis] // self.stride) for axis in (2, 3)]
         logits = resize(logits, *size)
         return torch.cat([logits, torch.ones_like(logits[:, :1])], 1) * fading(*size)

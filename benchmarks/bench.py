@@ -85,7 +85,7 @@ class Bench:
 def task_of(plan):
     torch.manual_seed(0)
     if isinstance(plan, FinetunePlan):
-        return finetune.build_task(plan, Job("benchmark", "", CONTEXT, EventLog()))
+        return finetune.Tasks(plan, Job("benchmark", "", CONTEXT, EventLog())).build()
     return pretrain.build_task(plan)
 
 

@@ -8,6 +8,7 @@ data:
   archives: data/archives
   demo_images: 600
   seed: 0
+  folds: none
   grow_test: false
   keep_overlap: false
   group_by: none

@@ -10,6 +10,7 @@ data:
   archives: data/archives    # where archives are kept, or put by hand
   demo_images: 600
   seed: 0                    # of the splits
+  folds: 5                   # with few labels and no given val or test, cross-validate; none holds images out
   grow_test: false           # true lets new labels join the test split; scores then don't compare with earlier ones
   keep_overlap: false        # true leaves test images in the training data, as the thesis did; scores are inflated
   group_by: none             # `folder` or a name pattern; a group stays in one split
@@ -34,6 +35,7 @@ finetune:
     runs: all                # all (each budget and seed), full (each seed, all labels), single or none
     encoder: vit_small_patch14_dinov2
     frozen: null
+    decoder: null            # texture, detail, blend or linear
     views: 2
     steps: null
     batch_size: 16
@@ -122,7 +124,7 @@ crf_loss:
 
 int8: null                   # true gives results/best a quicker 8-bit copy for CPUs, if it scores the same
 
-# Your own arms take the place of the braces, as in:
+# More arms, each with what sets it apart from the section that is most like it. They stand under `arms`, as in:
 #   large: {encoder: resnet50}
 #   mine: {encoder: resnet50, weights: moco.pth}
 arms: {}

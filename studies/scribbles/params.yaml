@@ -10,6 +10,7 @@ data:
   archives: data/archives    # where archives are kept, or put by hand
   demo_images: 600
   seed: 0                    # of the splits
+  folds: none                # only the few-labels study cross-validates
   grow_test: false           # true lets new labels join the test split; scores then don't compare with earlier ones
   keep_overlap: false        # true leaves test images in the training data, as the thesis did; scores are inflated
   group_by: none             # `folder` or a name pattern; a group stays in one split

@@ -38,10 +38,12 @@ def distinct(count, first=100, **details):
     return [image(f"{n:06}", n, **details) for n in range(first, first + count)]
 
 
-def split(items, kept=None, source="data", **settings):
+def split(items, kept=None, source="data", folds=None, **settings):
     catalog = Catalog("test", [LabelClass(name=name, colour=(0, 0, 0)) for name in "abc"], [])
     items = sorted(items, key=lambda item: (item.sample.name, item.sample.split or ""))
-    return assign_splits(Survey(catalog, items, [], np.zeros(3)), DataSettings(source=source, **settings), kept)
+    return assign_splits(
+        Survey(catalog, items, [], np.zeros(3)), DataSettings(source=source, folds=folds, **settings), kept
+    )
 
 
 def places(splits):

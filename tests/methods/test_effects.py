@@ -66,7 +66,7 @@ def shallow_random_networks(monkeypatch):
 def outcome(plan):
     torch.manual_seed(plan.seed)
     job = Job("stage", "", None, EventLog())
-    task = pretrain.build_task(plan) if isinstance(plan, PretrainPlan) else finetune.build_task(plan, job)
+    task = pretrain.build_task(plan) if isinstance(plan, PretrainPlan) else finetune.Tasks(plan, job).build()
     history = Trainer(task, plan.recipe, plan.seed, Ranks(CPU)).fit("", EventLog(), None)
     losses = {name: curve for name, curve in history.curves.items() if name != "train/learning_rate"}
     digest = hashlib.sha256(repr([losses, getattr(task, "card", None)]).encode())

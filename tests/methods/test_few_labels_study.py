@@ -5,17 +5,18 @@ import torch
 from tests.methods.running import first_batch, run_stage, scores_of
 from thriftseg.data.index import LABELLED_INDEX, PIXELS, LabelledIndex
 from thriftseg.data.packs import Pack
+from thriftseg.data.splitting.budgets import training_numbers
 from thriftseg.formats.card import WEIGHTS_FILE, ModelCard
 from thriftseg.formats.labels import PADDING, VOID
 from thriftseg.formats.scores import Score
 from thriftseg.inference.segmenter import Segmenter
 from thriftseg.methods.consistency.task import _complementary_dropout, _cutmix
-from thriftseg.methods.frozen.task import _tiles
-from thriftseg.methods.frozen.windows import View, Windows
+from thriftseg.methods.frozen.views import View, patch_tiles
+from thriftseg.methods.frozen.windows import Windows
 from thriftseg.methods.student.task import PseudoLabels, _balanced
 from thriftseg.models.networks.foundation import Foundation
 from thriftseg.models.storage import load_model, read_tensors
-from thriftseg.pipeline.finetune import build_task, training_numbers
+from thriftseg.pipeline.finetune import Tasks
 from thriftseg.pipeline.job import Job
 from thriftseg.runtime import workspace
 from thriftseg.tracking.event_log import EventLog
@@ -25,7 +26,7 @@ STUDY = "few-labels", "weights@unet", "finetune.dinov2.runs=all", "data.weak_lab
 
 
 def task_of(plan):
-    return build_task(plan, Job("", "", None, EventLog()))
+    return Tasks(plan, Job("", "", None, EventLog())).build()
 
 
 def encoder_changed(run):
@@ -36,9 +37,7 @@ def encoder_changed(run):
 
 def test_budgets_are_nested(plan_of):
     index = LabelledIndex.read(LABELLED_INDEX)
-    quarter, half, everything = (
-        set(training_numbers(plan_of(f"dinov2@{budget}-0"), index)) for budget in (25, 50, 100)
-    )
+    quarter, half, everything = (set(training_numbers(index, budget, 0)) for budget in (25, 50, 100))
     assert quarter < half < everything == {0, 1, 2, 3}
 
 
@@ -50,18 +49,16 @@ def test_the_teacher_has_all_labels_and_a_card_names_the_images_of_its_budget(pl
 
 def test_eight_overhead_views_are_the_eight_orientations(plan_of):
     task = task_of(plan_of("dinov2@25-0", "data.overhead=true", "finetune.dinov2.views=8"))
-    views = list(task._all_views(task.segmenter().network))
-    for alike in (views[::2], views[1::2]):
-        assert all(
-            np.abs(np.rot90(alike[0].image, n) - view.image.astype(int)).max() <= 2 for n, view in enumerate(alike)
-        )
+    image, mask = Pack(PIXELS)[0][:84, :84], np.arange(9, dtype=np.uint8).reshape(3, 3).repeat(28, 0).repeat(28, 1)
+    views = [view for number in range(8) for view in task.viewer.tiles(image, mask, number)]
+    assert len({(view.mask[0, 0], view.mask[0, -1]) for view in views}) == len({view.features for view in views}) == 8
 
 
 def test_a_frozen_encoder_stays_as_it_is_and_its_features_are_computed_once(plan_of, monkeypatch):
     assert not encoder_changed(run_stage(plan_of("dinov2@100-0")))
     images, features = [], Foundation.features
     monkeypatch.setattr(Foundation, "features", lambda self, x: images.append(x) or features(self, x))
-    task = task_of(plan_of("weak@50-0"))
+    task = task_of(plan_of("dinov2@50-0"))
     image = Pack(PIXELS)[LabelledIndex.read(LABELLED_INDEX).numbers("val")[0]]
     cached = task.segmenter().probabilities(image)
     assert len(images) == 1  # the probe that identifies the encoder
@@ -75,19 +72,28 @@ def test_cached_windows_line_up_with_their_features_and_small_views_are_padded(p
     def view(number, rows):
         np.save(file := tmp_path / f"{number}.npy", np.tile(np.arange(7, dtype=np.float16)[:, None], (rows, 1, 2)))
         mask = np.tile(np.arange(28, dtype=np.uint8) // 4, (4 * rows, 1))
-        return View((number, 0), file, np.dstack([mask] * 3), mask)
+        return (number, 0), View(file, np.dstack([mask] * 3).repeat(2, 0).repeat(2, 1), mask)
 
-    windows = Windows([view(number, 5 if number else rows) for number in (3, 1, 0, 2)], 3)
+    windows = Windows([view(number, 5 if number else rows) for number in (3, 1, 0, 2)], 3, 4)
     for seed in range(5):
         window = windows[0, seed]
         assert window["features"].shape == (3, 3, 2) and (window["mask"][-1] == PADDING).all() == (rows < 3)
         assert (window["features"][0, :, 0] == window["mask"][0, ::4]).all()
-        assert (window["image"][..., 2] == window["mask"][0]).all()
+        assert (window["image"][:, ::2, 2] == window["mask"][0]).all()
+    assert len(windows.of([1, 3, 9])) == 2
+
+
+def test_windows_find_a_small_class_in_a_large_view(plan_of, tmp_path):
+    np.save(file := tmp_path / "features.npy", np.zeros((40, 40, 1), np.float16))
+    mask = np.zeros((160, 160), np.uint8)
+    mask[77, 150] = 1
+    windows = Windows([((0, 0), View(file, np.dstack([mask] * 3), mask))], 4, 4)
+    assert 0.15 < np.mean([windows[0, seed]["mask"].any() for seed in range(200)]) < 0.35
 
 
 def test_tiles_cover_a_large_image_once():
     covered = np.zeros((100, 49), int)
-    for (top, bottom), (left, right) in _tiles(100, 49, 48):
+    for (top, bottom), (left, right) in patch_tiles(100, 49, 48):
         assert max(bottom - top, right - left) <= 48
         covered[top:bottom, left:right] += 1
     assert (covered == 1).all()

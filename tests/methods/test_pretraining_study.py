@@ -85,7 +85,7 @@ def test_pretraining_can_start_from_imagenet_and_use_a_fraction_of_the_pool(plan
 @pytest.mark.parametrize(("arm", "parts"), [("has", {"encoder", "decoder"}), ("barlow", {"encoder"})])
 def test_exactly_the_published_parts_are_handed_on(plan_of, arm, parts):
     handed_on = read_tensors(run_stage(from_scratch(plan_of(f"pretrain@{arm}"))) / WEIGHTS_FILE)
-    state = finetune.build_task(plan_of(f"finetune@{arm}-0"), Job("", "", None, EventLog())).network.state_dict()
+    state = finetune.Tasks(plan_of(f"finetune@{arm}-0"), Job("", "", None, EventLog())).build().network.state_dict()
     assert set(handed_on) == {name for name in state if name.split(".")[0] in parts}
     assert all(state[name].equal(tensor) for name, tensor in handed_on.items())
 

@@ -14,7 +14,7 @@ from thriftseg.formats.card import CARD_FILE, WEIGHTS_FILE, Origin, PretrainedCa
 from thriftseg.formats.labels import PADDING, VOID
 from thriftseg.formats.scores import Score, pixel_counts
 from thriftseg.models.storage import read_tensors, save_weights
-from thriftseg.pipeline.finetune import build_task
+from thriftseg.pipeline.finetune import Tasks
 from thriftseg.pipeline.in_process import own_root, run_study
 from thriftseg.pipeline.job import Job
 from thriftseg.runtime import workspace
@@ -26,7 +26,7 @@ STUDY = "scribbles", "weights@resnet18"
 
 
 def task_of(plan):
-    return build_task(plan, Job("", "", None, EventLog()))
+    return Tasks(plan, Job("", "", None, EventLog())).build()
 
 
 def test_weak_arms_see_only_scribbles_and_train_as_long_as_the_others(plan_of):

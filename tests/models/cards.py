@@ -4,9 +4,9 @@ from thriftseg.formats.card import Architecture, ModelCard, Normalisation, Origi
 from thriftseg.formats.labels import LabelClass, default_colour
 
 
-def card_for(network="unet", encoder="resnet18", names=("soil", "crop", "weed"), **scale):
+def card_for(network="unet", encoder="resnet18", names=("soil", "crop", "weed"), decoder="blend", **scale):
     return ModelCard(
-        architecture=Architecture(network=network, encoder=encoder),
+        architecture=Architecture(network=network, encoder=encoder, decoder=decoder),
         classes=[LabelClass(name=name, colour=default_colour(number)) for number, name in enumerate(names)],
         normalisation=Normalisation(mean=(0.4, 0.5, 0.6), std=(0.2, 0.25, 0.3)),
         scale=Scale(**scale or {"short_side": 64}),

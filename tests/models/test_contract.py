@@ -22,21 +22,24 @@ CASES = [
     ("deeplab", "resnet18"),
     ("deeplab", "vgg16_bn_sobel"),
     ("foundation", "vit_small_patch14_dinov2"),
+    *(("foundation", "test_vit", decoder) for decoder in ("linear", "detail", "texture")),
 ]
 
 
 @pytest.fixture(scope="module", params=CASES, ids="-".join)
 def saved(request, tmp_path_factory):
-    card = card_for(*request.param)
+    card = card_for(*request.param[:2], decoder=(*request.param, "blend")[2])
     torch.manual_seed(0)
     network = settled(build_network(card.architecture, len(card.classes)))
+    if hasattr(network.decoder, "correction"):  # it starts at zero
+        torch.nn.init.normal_(network.decoder.correction.weight, std=0.1)
     folder = tmp_path_factory.mktemp("model")
     save_weights(folder, card, network.state_dict())
     return card, network, folder
 
 
 def test_every_network_of_the_table_is_a_case_and_can_be_saved():
-    assert {network for network, _ in CASES} == set(NETWORKS)
+    assert {network for network, *_ in CASES} == set(NETWORKS)
     assert set(NETWORKS) <= set(get_args(Architecture.model_fields["network"].annotation))
 
 

@@ -14,7 +14,7 @@ from thriftseg.formats.int8 import INT8_GRAPH
 from thriftseg.formats.model_folder import copy_whole
 from thriftseg.models import conversion, int8
 from thriftseg.models.networks import build_network
-from thriftseg.models.networks.foundation import ByteDropout
+from thriftseg.models.networks.patch_decoders import ByteDropout
 from thriftseg.models.storage import save_weights
 from thriftseg.runtime.files import file_hash
 

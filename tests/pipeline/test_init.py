@@ -13,6 +13,7 @@ from dvc.repo import Repo
 from PIL import Image
 from typer.testing import CliRunner
 
+from tests.data.drawn_data import photo
 from tests.projects import user_environment
 from thriftseg.cli import app
 from thriftseg.errors import ThriftsegError
@@ -67,6 +68,20 @@ def test_init_copies_a_study_and_states_disk_and_time(tmp_path, photos, study, c
         selected = {name for name, plan in settings.stages().items() if plan.kind != "skip"}
     assert selected < declared if study == "few-labels" else selected == declared
     assert " of disk and " in capsys.readouterr().err
+
+
+def test_more_time_buys_more_arms_and_what_is_asked_for_stays(tmp_path, photos):
+    def study(name, minutes, *settings):
+        create_project(tmp_path / name, photos, "few-labels", ["finetune.dinov2.encoder=test_vit", *settings], minutes)
+        return read_params(tmp_path / name / "params.yaml")
+
+    Image.fromarray(photo(1)).save(photos / "unlabelled.jpg")
+    short, long = study("short", 1), study("long", 10_000, "finetune.seeds=[5]")
+    assert (list(short.arms), short.finetune.budgets, short.finetune.unet.runs) == (["linear"], [100], "none")
+    assert list(long.arms) == ["linear", "self-training", "finer"]
+    assert (long.finetune.seeds, long.finetune.budgets, long.finetune.unet.runs) == ([5], [25, 50, 100], "full")
+    with pytest.raises(ThriftsegError, match="--minutes"):
+        create_project(tmp_path / "other", photos, "scribbles", [], 5)
 
 
 def test_fine_detail_in_large_photos_gets_crops_at_a_scale_that_keeps_it(tmp_path):

@@ -67,8 +67,21 @@ def test_the_best_model_is_chosen_on_validation_alone(maker, out):
     (out / "best").mkdir(parents=True)
     (out / "best" / "stale").touch()
     assert "The choice is in doubt" in write_results(made.study(), out)
-    assert summary(out)["best"] == {"arm": "a", "seed": 2, "crf": False}
+    assert summary(out)["best"] == {"arm": "a", "seed": 2, "crf": False, "labels": None}
     assert {path.name: path.read_text() for path in (out / "best").iterdir()} == {"weights.safetensors": "a 2"}
+
+
+def test_area_errors_and_the_worst_images_are_the_best_models(maker, out):
+    study = maker().add("none", 0.5).add("best", 0.9, seeds=[1])
+    path = study.runs[-1] / "scores/plain.json"
+    score = json.loads(path.read_bytes())
+    score["test"]["counts"] = [[[80, 10, 0], [90, 10, 0], [80, 20, 0]]] * 11 + [[[50, 0, 0], [50, 50, 0], [100, 0, 0]]]
+    path.write_text(json.dumps(score))
+    write_results(study.study(), out)
+    summary = json.loads((out / "summary.json").read_bytes())
+    cat = summary["areas"]["cat"]
+    assert (cat["true"], cat["error"], cat["bias"]) == pytest.approx((1.6 / 12, 1.6 / 12, 0.6 / 12))
+    assert summary["worst_images"] == [{"name": "image11", "wrong": 0.5}]
 
 
 def test_notes_go_wherever_scores_go(maker, out):

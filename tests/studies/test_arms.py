@@ -34,7 +34,7 @@ def test_an_arm_takes_the_studys_settings_and_changes_no_other_stage(study, trai
     [
         ("{}", "unet"),
         ("{encoder: vit_small_patch14_dinov2}", "dinov2"),
-        ("{network: foundation, supervision: pce_crf}", "weak"),
+        ("{decoder: blend, supervision: pce_crf}", "weak"),
         ("{method: consistency}", "consistency"),
     ],
 )

@@ -127,6 +127,7 @@ def test_a_value_that_the_user_sets_wins_even_if_it_is_zero():
         ("encoder=resnet43", "encoder: .*resnet43"),
         ("data.scale=all", r"data\.scale: .*or `whole`, not 'all'"),
         ("skip=[none, imagenet, barlow, orig, cc, has]", "no arm is left"),
+        ("data.folds=5", r"data\.folds: .*does not cross-validate"),
         ("data.group_by=(", r"data\.group_by"),
         ("data.source=nowhere", r"data\.source: .*nowhere does not exist"),
         ("data.source=.", "holds the study's own outputs"),
@@ -166,6 +167,7 @@ OTHER_VALUES = {
     **{
         "train_images": 9,
         "views": 1,
+        "decoder": "detail",
         "group_by": "folder",
         "value_255": "class",
         "weak_labels": "clicks",
@@ -199,7 +201,7 @@ def variations(typed):
     """Each setting's name, and the study with another value for it."""
     usual = settings_from(typed)
     for name in sorted(set(leaves(typed)) - {"study"}):
-        if name.startswith("weights.files."):
+        if name.startswith("weights.files.") or (name == "data.folds" and not usual.cross_validates):
             continue
         value, changed = usual, copy.deepcopy(typed)
         section = changed

@@ -1,4 +1,4 @@
-"""What lies beside the packs: each image's split and group. A split is a choice of a pack's images, made here."""
+"""What lies beside the packs: each image's split, fold and group. A split is a choice of a pack's images, made here."""
 
 import math
 
@@ -26,6 +26,13 @@ class LabelledImage(Record):
     class_pixels: list[int]
 
 
+class Fold(Record):
+    held_out: list[int]
+    barred: list[int]
+    """Labelled images that must not teach the fold's model: the held-out ones, and those that are too like them."""
+    barred_pool: list[int]
+
+
 class LabelledIndex(Record):
     images: list[LabelledImage]
     """In the order of the packs."""
@@ -35,19 +42,31 @@ class LabelledIndex(Record):
     """A hash of the test images and their masks, whatever their names and the study's settings."""
     split_hash: str
     """Of val and test, as they are stored."""
+    folds: list[Fold] = []
+    """With folds, every image is for training, and the folds' held-out images serve as both val and test."""
 
     def numbers(self, split: Split, most: int | None = None) -> list[int]:
         """With `most`, evenly spread."""
         numbers = [number for number, image in enumerate(self.images) if image.split == split]
+        numbers = numbers or [number for fold in self.folds for number in fold.held_out]
         return numbers[:: math.ceil(len(numbers) / most) if most else 1]
+
+    def taught(self, fold: int | None) -> list[int]:
+        """The labelled images that may teach a fold's model, or the model that is handed over."""
+        barred = set(() if fold is None else self.folds[fold].barred)
+        return [number for number in self.numbers("train") if number not in barred]
+
+    def taught_pool(self, fold: int | None) -> Subset:
+        whole, barred = pool(), set(() if fold is None else self.folds[fold].barred_pool)
+        return Subset(whole.samples, [number for number in whole.numbers if number not in barred])
 
     def is_sparse(self, split: Split) -> bool:
         """Whether it has no full mask."""
-        return all(image.sparse for image in self.images if image.split == split)
+        return all(self.images[number].sparse for number in self.numbers(split))
 
-    def held_out(self, split: Split, most: int | None = None) -> Subset:
+    def held_out(self, split: Split) -> Subset:
         """With the masks at their own size, against which scores are taken."""
-        return Subset(Whole(Pack(PIXELS), Pack(ORIGINAL_MASKS)), self.numbers(split, most))
+        return Subset(Whole(Pack(PIXELS), Pack(ORIGINAL_MASKS)), self.numbers(split))
 
 
 class Notes(Record):

@@ -16,6 +16,8 @@ from thriftseg.data.checking.survey import Survey, Surveyed
 from thriftseg.data.images import read_image
 from thriftseg.data.packs import Pack, write_pack
 from thriftseg.data.resize import resize_image, resize_labels
+from thriftseg.data.splitting.folds import FoldImages
+from thriftseg.data.splitting.splits import Splits
 from thriftseg.errors import ThriftsegError
 from thriftseg.formats.card import Scale
 from thriftseg.formats.splits import SPLITS, Split
@@ -62,16 +64,19 @@ class Packer:
             shutil.rmtree(PACKS, ignore_errors=True)
             self._keys = {"code": code}
 
-    def pack(
-        self, labelled: Parts, pool: Parts, groups: dict[Surveyed, int], weak: Callable[[Sample], Pixels] | None
-    ) -> None:
+    def pack(self, labelled: Parts, pool: Parts, splits: Splits, weak: Callable[[Sample], Pixels] | None) -> None:
         self._require_room(labelled, pool)
         self._pack_images(index.POOL_PIXELS, list(chain(*pool.values())), self._pool_image, self._data.pool_side)
         index.PoolIndex(splits=[split for split in pool for _ in pool[split]]).write(index.POOL_INDEX, indent=None)
         items, trained = list(chain(*labelled.values())), set(labelled["train"])
-        scored = sorted(item.digest for item in items if item not in trained)
+        scored = {*splits.scored("val"), *splits.scored("test")}
         self._pack_images(index.PIXELS, items, self._labelled_image)
-        self._pack_images(index.ORIGINAL_FILES, items, lambda item: self._file(item, item not in trained), scored)
+        self._pack_images(
+            index.ORIGINAL_FILES,
+            items,
+            lambda item: self._file(item, item in scored),
+            sorted(item.digest for item in scored),
+        )
         _pack(index.ORIGINAL_MASKS, items, _mask, compressed=True)
         masks = dict(zip(items, range(len(items)), strict=True))
         originals = Pack(index.ORIGINAL_MASKS)
@@ -82,15 +87,20 @@ class Packer:
             lambda item: self._stored(weak(item.sample), item) if weak and item in trained else NOTHING,
         )
         val, test = (
-            sorted((item.digest, hashlib.sha256(originals[masks[item]].data).hexdigest()) for item in labelled[split])
+            sorted(
+                (item.digest, hashlib.sha256(originals[masks[item]].data).hexdigest()) for item in splits.scored(split)
+            )
             for split in SPLITS[1:]
         )
+        folds = [_fold(fold, items, list(chain(*pool.values()))) for fold in splits.folds]
+        dealt = [[item.digest for item in fold.held_out] for fold in splits.folds]
         index.LabelledIndex(
-            images=[_indexed(item, split, groups[item]) for split in labelled for item in labelled[split]],
+            images=[_indexed(item, split, splits.groups[item]) for split in labelled for item in labelled[split]],
             classes=self._classes,
             value_ranges=self._ranges,
-            test_set=text_hash(test),
-            split_hash=text_hash(val, test, self._data.scale, self._ranges.model_dump()),
+            test_set=text_hash(test, *dealt),
+            split_hash=text_hash(val, test, self._data.scale, self._ranges.model_dump(), *dealt),
+            folds=folds,
         ).write(index.LABELLED_INDEX, indent=None)
 
     def _require_room(self, labelled: Parts, pool: Parts) -> None:
@@ -145,6 +155,17 @@ def _pack(stem: Path, items: list[Surveyed], read: Reader, compressed: bool = Fa
 def _indexed(item: Surveyed, split: Split, group: int) -> index.LabelledImage:
     facts = {"sparse": item.sparse, "class_pixels": item.class_pixels}
     return index.LabelledImage(name=item.sample.name, digest=item.short_digest, split=split, group=group, **facts)
+
+
+def _fold(fold: FoldImages, labelled: list[Surveyed], pool: list[Surveyed]) -> index.Fold:
+    def numbers(items: list[Surveyed], chosen: set[Surveyed]) -> list[int]:
+        return [number for number, item in enumerate(items) if item in chosen]
+
+    return index.Fold(
+        held_out=numbers(labelled, set(fold.held_out)),
+        barred=numbers(labelled, fold.barred),
+        barred_pool=numbers(pool, fold.barred),
+    )
 
 
 def _mask(item: Surveyed) -> Pixels:

@@ -53,6 +53,7 @@ class StudyImages(Record):
 
 
 NetworkName = Literal["unet", "deeplab", "foundation"]
+DecoderName = Literal["blend", "linear", "detail", "texture"]
 
 
 class Architecture(Record):
@@ -60,6 +61,8 @@ class Architecture(Record):
     encoder: str
     """A timm architecture without its weights' tag (`resnet34`), or `vgg16_bn_sobel`."""
     bands: int = Field(default=3, ge=1)
+    decoder: DecoderName = "blend"
+    """Of the network `foundation`; the others have one each."""
 
 
 class Origin(Record):

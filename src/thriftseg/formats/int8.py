@@ -24,7 +24,8 @@ class Int8Check(Record):
     """Labelled images, none of them of the test split."""
     agreement: float
     """The share of pixels that keep their class."""
-    change: float | None = None
-    """In the score. None if too many pixels change for it to be worth measuring."""
+    change: float
+    """In the score."""
+    passed: bool = False
     test: SplitCounts | None = None
-    """None if the copy is not handed over."""
+    """Of a copy that has passed, unless the study was cross-validated and has no test images."""

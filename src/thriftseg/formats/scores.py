@@ -1,6 +1,7 @@
 """What a fine-tuning leaves for the report, and the one definition of mIoU."""
 
 import re
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -17,7 +18,15 @@ SCORES_FOLDER = "scores"
 """A `Score` for each way of using the model: `plain.json`, and `crf.json` with post-processing."""
 PREDICTIONS_FOLDER = "predictions"
 """`<plain or crf>/<index in the test split>.png`: class numbers for a few test images, at reduced size."""
+WORST_FOLDER = "worst"
+"""Beside those, the same for the model's `worst_images`."""
+WORST_SHOWN = 5
 COST_FILE = "cost.json"
+
+
+def fold_file(trained: Path, fold: int) -> Path:
+    """The tensors in which a fold's model differs from the one in `MODEL_FOLDER`."""
+    return trained / "folds" / f"{fold}.safetensors"
 
 
 def pixel_counts(truth: NDArray[np.uint8], prediction: NDArray[np.uint8], classes: int) -> NDArray[np.int64]:
@@ -37,6 +46,12 @@ def class_iou(counts: NDArray) -> NDArray[np.float64]:
 def mean_iou(counts: NDArray) -> NDArray[np.float64]:
     iou = class_iou(counts)
     return np.nansum(iou, axis=-1) / np.maximum(np.isfinite(iou).sum(axis=-1), 1)
+
+
+def worst_images(counts: NDArray) -> list[int]:
+    """Of (images, 3, classes) counts, those without which the mIoU would rise most."""
+    rises = mean_iou(counts.sum(0) - counts) - mean_iou(counts.sum(0))
+    return [image for image in np.argsort(-rises, kind="stable")[:WORST_SHOWN].tolist() if rises[image] > 0]
 
 
 def measure_key(sparse: bool) -> str:
@@ -79,6 +94,8 @@ class Score(Record):
     classes: list[str]
     val: SplitCounts
     test: SplitCounts
+    folds: int = 0
+    """With folds, val and test are the same: each image, scored by the model that it did not teach."""
 
     @classmethod
     def migrated(cls, stored: dict[str, Any]) -> dict[str, Any]:
@@ -102,6 +119,8 @@ class History(Record):
 class Cost(Record):
     """Kept apart from the scores, because times differ between identical runs."""
 
+    labels: int | None = None
+    """The labelled images that the model was trained on. Release 0.1.0 did not record them."""
     parameters: int
     training_seconds: float
     seconds_per_image: float

@@ -23,7 +23,7 @@ from thriftseg.models.folding import fold_for_inference
 from thriftseg.models.int8 import read_int8
 from thriftseg.models.networks.base import Network
 from thriftseg.models.normaliser import Normaliser
-from thriftseg.models.openvino_runtime import OpenVinoTrunk
+from thriftseg.models.openvino_runtime import Graph, OpenVinoTrunk
 from thriftseg.models.storage import load_model
 from thriftseg.runtime.hardware import autocast, autocast_dtype, default_device, precision_name
 
@@ -66,13 +66,20 @@ class Segmenter:
             network.to(chosen)
         except (AssertionError, RuntimeError) as error:
             raise ThriftsegError(f"the device '{device}' cannot be used: {error}") from error
-        segmenter = cls(card, fold_for_inference(network), chosen)
         if exact:
+            segmenter = cls(card, fold_for_inference(network), chosen)
             segmenter.dtype, segmenter.runtime = None, "fp32"
-        elif chosen.type == "cpu" and (graph := read_int8(Path(path))) is not None:
-            network.replace_trunk(OpenVinoTrunk(graph))
+            return segmenter
+        return cls.quickest(card, network, chosen, read_int8(Path(path)) if chosen.type == "cpu" else None)
+
+    @classmethod
+    def quickest(cls, card: ModelCard, network: Network, device: torch.device, int8: Graph | None = None) -> Self:
+        """Changes `network`, which can then learn no more."""
+        segmenter = cls(card, fold_for_inference(network), device)
+        if int8 is not None:
+            network.replace_trunk(OpenVinoTrunk(int8))
             segmenter.runtime = "int8 in OpenVINO"
-        elif chosen.type == "cpu" and accelerate(network, card.architecture.bands):
+        elif device.type == "cpu" and accelerate(network, card.architecture.bands):
             segmenter.runtime += " in OpenVINO"
         else:
             fold_for_inference(network, segmenter.dtype)

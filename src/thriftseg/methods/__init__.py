@@ -3,6 +3,7 @@
 METHODS = (
     "supervised",
     "frozen",
+    "self_training",
     "consistency",
     "student",
     "reconstruction",

@@ -42,6 +42,11 @@ class FinetuningMethod(Method):
         """Of how many views of each image it caches a frozen encoder's features."""
         return 0
 
+    @property
+    def cached_pool(self) -> int:
+        """And of how many unlabelled images, at the most."""
+        return 0
+
 
 def method_named(name: str) -> type[Method]:
     return import_module(f"thriftseg.methods.{name}.settings").SETTINGS

@@ -18,26 +18,32 @@ from thriftseg.runtime.workspace import state_folder
 
 
 class CachedFoundation(Network):
-    """Predicts as `network` does, whose encoder must no longer change."""
+    """Predicts as `network` does, whose encoder made the cache and must no longer change."""
 
-    def __init__(self, network: Foundation, bands: int, device: torch.device) -> None:
+    def __init__(self, network: Foundation, cache: "FeatureCache") -> None:
         super().__init__()
         self.network, self.size_multiple, self.tile_side = network, network.size_multiple, network.tile_side
+        self.cache = cache
+
+    def coarse(self, images: Tensor) -> Tensor:
+        features = torch.from_numpy(np.stack([np.load(self.cache.file_of(image)) for image in images]))
+        return self.network.decode(features.to(images.device).permute(0, 3, 1, 2), images)
+
+
+class FeatureCache:
+    def __init__(self, network: Foundation, bands: int, device: torch.device) -> None:
         self._encoding = network
-        if device.type == "cpu" and accelerate(quicker := copy.deepcopy(network), bands):
+        sharing = {id(weight): weight for weight in network.parameters()}  # only the modules are swapped
+        if device.type == "cpu" and accelerate(quicker := copy.deepcopy(network, sharing), bands):
             self._encoding = quicker
         self._folder = state_folder("features")
         # What the encoder makes of one small image stands for its weights, its code and its arithmetic.
-        shape = bands, 3 * self.size_multiple, 4 * self.size_multiple
+        shape = bands, 3 * network.size_multiple, 4 * network.size_multiple
         probe = torch.randn(shape, generator=torch.Generator().manual_seed(0))
         self._identity = hashlib.sha256(self._compute(probe.to(device)).data)
         remove_unused(self._folder)
 
-    def coarse(self, images: Tensor) -> Tensor:
-        features = torch.from_numpy(np.stack([np.load(self.features_file(image)) for image in images]))
-        return self.network.decode(features.to(images.device).permute(0, 3, 1, 2), images)
-
-    def features_file(self, image: Tensor) -> Path:
+    def file_of(self, image: Tensor) -> Path:
         """(h, w, channels) of one normalised (3, H, W) image; alone, since a batch's size can change the last bits."""
         key = self._identity.copy()
         key.update(repr(image.shape).encode())

@@ -13,6 +13,7 @@ from thriftseg.errors import ThriftsegError
 from thriftseg.formats.card import CARD_FILE, ENCODER_FILE, WEIGHTS_FILE, ModelCard, PretrainedCard
 from thriftseg.models.networks import build_network
 from thriftseg.models.networks.base import Network
+from thriftseg.runtime.files import replacing
 
 RANDOM_FILLS = "normal_", "uniform_", "kaiming_uniform_", "erfinv_"
 
@@ -35,14 +36,23 @@ class SkipRandomInit(TorchFunctionMode):
 def save_weights(
     folder: Path, card: ModelCard | PretrainedCard, tensors: Mapping[str, Tensor], *, encoder_apart: bool = False
 ) -> None:
-    """The same values give the same bytes, whatever their device or memory layout."""
-    folder.mkdir(parents=True, exist_ok=True)
-    plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    if encoder_apart:
-        encoder = {name: plain.pop(name) for name in list(plain) if name.startswith("encoder.")}
-        (folder / ENCODER_FILE).write_bytes(safetensors.torch.save(encoder))
-    (folder / WEIGHTS_FILE).write_bytes(safetensors.torch.save(plain))
+    apart = {name: tensors[name] for name in tensors if encoder_apart and is_encoders(name)}
+    if apart:
+        save_tensors(folder / ENCODER_FILE, apart)
+    save_tensors(folder / WEIGHTS_FILE, {name: tensors[name] for name in tensors if name not in apart})
     card.write(folder / CARD_FILE)
+
+
+def is_encoders(name: str) -> bool:
+    return name.startswith("encoder.")
+
+
+def save_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
+    """The same values give the same bytes, whatever their device or memory layout."""
+    with replacing(path) as file:
+        file.write(
+            safetensors.torch.save({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()})
+        )
 
 
 def read_tensors(file: Path) -> dict[str, Tensor]:

@@ -1,23 +1,30 @@
 """How long a study will take, from timing each of its networks here for a moment."""
 
 import math
-import time
+import timeit
 from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
 import torch
+from torch import Tensor
 
-from thriftseg.formats.card import Architecture
+from thriftseg.formats.card import Architecture, Scale
+from thriftseg.losses.segmentation import segmentation_losses
+from thriftseg.methods.frozen.settings import ZOOMS, Frozen
 from thriftseg.models.networks import build_network
-from thriftseg.runtime.hardware import autocast, autocast_dtype, default_device
-from thriftseg.studies.plans import FinetunePlan, PretrainPlan, ScorePlan, StagePlan, TeachPlan, WeightsPlan
+from thriftseg.models.networks.foundation import Foundation
+from thriftseg.models.storage import SkipRandomInit
+from thriftseg.runtime.hardware import autocast, autocast_dtype, default_device, synchronise
+from thriftseg.studies.plans import FinetunePlan, PretrainPlan, ScorePlan, StagePlan, TeachPlan
 
 Shapes = list[tuple[int, int]]
 """Each image's height and width."""
 
 STUDY_SECONDS, STAGE_SECONDS, TRAINING_SECONDS = 60, 1.5, 2
 """Imports, the short stages and the report; DVC's own time; and building and saving a network."""
+SECONDS_PER_WEIGHT_BYTE = 5e-8
+"""Each arm's weights are copied, hashed, loaded and compiled several times."""
 OPENVINO_SHARE = 0.6
 LABEL_SECONDS_PER_PIXEL = 6e-8
 """From logits to a scored mask."""
@@ -26,90 +33,154 @@ TIMED_SIDE = 224
 BACKWARD_SHARE = 2.2
 """Of the forward pass's time."""
 CRF_SECONDS_PER_PIXEL = 1e-6
-FEATURE_BYTES_PER_PIXEL = 4
 
 
 class Measured(NamedTuple):
     seconds_per_pixel: float
     """Of a forward pass."""
     weight_bytes: int
+    head_seconds_per_pixel: float = 0
+    """Of a training step on cached features."""
+    feature_bytes_per_pixel: float = 0
+    attention_pixels: float = math.inf
+    """The size of an image for which a transformer's attention takes as long as all the rest."""
+
+    def seconds(self, pixels: int) -> float:
+        seen_at_once = min(pixels, Foundation.tile_side**2)
+        growth = (1 + seen_at_once / self.attention_pixels) / (1 + TIMED_SIDE**2 / self.attention_pixels)
+        return self.seconds_per_pixel * pixels * growth
 
 
 class DataSize(NamedTuple):
     train: Shapes
     val: Shapes
     test: Shapes
-    pool: int
-    """Unlabelled images to train on."""
+    pool: Shapes
+    """As they are packed, before any arm's scale."""
     classes: int
+    folds: int
 
 
 class Estimate(NamedTuple):
     seconds: dict[str, float]
     """Of each stage that runs a network."""
     features_seconds: float
-    """Spent by whichever stage with a frozen encoder runs first."""
+    """Spent by whichever stages with a frozen encoder run first."""
     kept_bytes: int
     """Of cached features, and of the weights that DVC and MLflow each keep."""
+
+    @property
+    def total_seconds(self) -> float:
+        return STUDY_SECONDS + sum(self.seconds.values()) + self.features_seconds
 
 
 def estimate(plans: dict[str, StagePlan], data: DataSize, cores: int) -> Estimate:
     """`cores` are those of the whole study, if it runs on a CPU."""
-    train, val, test, pool, classes = data
-    pool, on_gpu = pool or len(train), default_device().type == "cuda"
-    ranks = torch.cuda.device_count() if on_gpu else cores
-    seconds, features_seconds, kept_bytes, cached_pixels, largest = {}, 0.0, 0, 0, 0
+    on_gpu = default_device().type == "cuda"
+    ranks, runtime_share = (torch.cuda.device_count(), 1) if on_gpu else (cores, OPENVINO_SHARE)
+    scored, fits, pool = data.val + data.test * (not data.folds), data.folds + 1, len(data.pool or data.train)
+    seconds, kept_bytes, weights = {}, 0, dict[str, int]()
+    cached: dict[object, tuple[Measured, list[int]]] = {}
 
-    def predicting(plan: FinetunePlan, shapes: Shapes, *, cached: bool = True) -> float:
-        share = plan.method.work if cached and plan.method.cached_views else 1
-        network = share * _measure(plan.architecture, classes).seconds_per_pixel * _pixels(plan, shapes)
+    def predicting(plan: FinetunePlan, shapes: Shapes, *, from_cache: bool = True) -> float:
+        measured, sizes = _measure(plan.architecture, data.classes), _pixels(plan.scale, shapes)
+        if from_cache and plan.method.cached_views:
+            network = measured.head_seconds_per_pixel * sum(sizes) / (1 + BACKWARD_SHARE)
+        else:
+            network = sum(map(measured.seconds, sizes))
         return network + (not on_gpu) * LABEL_SECONDS_PER_PIXEL * sum(map(math.prod, shapes))
 
     for stage, plan in plans.items():
         if isinstance(plan, PretrainPlan | FinetunePlan):
-            forward, weight_bytes = _measure(plan.architecture, classes)
-            steps = plan.recipe.total_steps(pool if isinstance(plan, PretrainPlan) else len(train))
-            pixels = steps * plan.recipe.batch_size * plan.recipe.size**2
-            seconds[stage] = TRAINING_SECONDS + (1 + BACKWARD_SHARE) * forward * pixels * plan.method.work
-            largest = max(largest, weight_bytes)
-            kept_bytes += 2 * weight_bytes * (isinstance(plan, PretrainPlan) or not plan.method.cached_views)
+            measured, recipe = _measure(plan.architecture, data.classes), plan.recipe
+            frozen = isinstance(plan, FinetunePlan) and plan.method.cached_views
+            steps = recipe.total_steps(pool if isinstance(plan, PretrainPlan) else len(data.train))
+            step = (
+                measured.head_seconds_per_pixel / Frozen.work
+                if frozen
+                else (1 + BACKWARD_SHARE) * measured.seconds_per_pixel
+            )
+            seconds[stage] = fits * (
+                TRAINING_SECONDS + steps * recipe.batch_size * recipe.size**2 * step * plan.method.work
+            )
+            seconds[stage] += SECONDS_PER_WEIGHT_BYTE * measured.weight_bytes * bool(frozen)
+            weights[plan.architecture.encoder] = measured.weight_bytes
+            kept_bytes += (1 + fits) * measured.weight_bytes * (not frozen)
         if isinstance(plan, FinetunePlan):
-            seconds[stage] += predicting(plan, val) * plan.recipe.validations
-            if plan.method.cached_views:
-                cached_pixels = _pixels(plan, train) * plan.method.cached_views + _pixels(plan, val + test)
-                features_seconds = forward * cached_pixels * (1 if on_gpu else OPENVINO_SHARE) / ranks
+            seconds[stage] += predicting(plan, data.val) * plan.recipe.validations * (not data.folds)
+            key = plan.architecture.encoder, measured.feature_bytes_per_pixel, plan.scale
+            cached |= {(key, part): (measured, sizes) for part, sizes in _cached_sizes(plan, data, scored).items()}
         elif isinstance(plan, TeachPlan):
-            slowest = max(predicting(teacher, val, cached=False) for teacher in plan.trainings) / len(val)
-            choosing = sum(predicting(teacher, val) for teacher in plan.trainings)
-            seconds[stage] = choosing + slowest * min(plan.images or pool, pool) * (1 if on_gpu else OPENVINO_SHARE)
+            slowest = max(predicting(teacher, data.val, from_cache=False) for teacher in plan.trainings) / len(data.val)
+            choosing = sum(predicting(teacher, data.val) for teacher in plan.trainings)
+            seconds[stage] = choosing + fits * slowest * min(plan.images or pool, pool) * runtime_share
         elif isinstance(plan, ScorePlan):
-            crf = plan.postprocess * CRF_SECONDS_PER_PIXEL * sum(map(math.prod, val + test))
-            each = (predicting(training, val + test) * (1 + plan.postprocess) + crf for training in plan.trainings)
-            seconds[stage] = sum(each)
+            crf = plan.postprocess * CRF_SECONDS_PER_PIXEL * sum(map(math.prod, scored))
+            seconds[stage] = sum(
+                predicting(training, scored) * (1 + plan.postprocess) + crf for training in plan.trainings
+            )
+    kept_bytes += sum(weights.values()) + BEST_COPIES * max(weights.values(), default=0)
+    kept_bytes += round(sum(measured.feature_bytes_per_pixel * sum(sizes) for measured, sizes in cached.values()))
+    features_seconds = sum(sum(map(measured.seconds, sizes)) for measured, sizes in cached.values())
     seconds = {stage: work / ranks + STAGE_SECONDS for stage, work in seconds.items()}
-    starts = sum(isinstance(plan, WeightsPlan) and not plan.random for plan in plans.values())
-    kept_bytes += largest * (starts + BEST_COPIES) + cached_pixels * FEATURE_BYTES_PER_PIXEL
-    return Estimate(seconds, features_seconds, kept_bytes)
+    return Estimate(seconds, features_seconds * runtime_share / ranks, kept_bytes)
 
 
-def _pixels(plan: FinetunePlan, shapes: Shapes) -> int:
-    return sum(math.prod(plan.scale.size_for(*shape)) for shape in shapes)
+def _cached_sizes(plan: FinetunePlan, data: DataSize, scored: Shapes) -> dict[object, list[int]]:
+    """The pixels of each image whose features it caches, in parts that other arms may share."""
+    if not plan.method.cached_views:
+        return {}
+    parts: dict[object, list[int]] = {"scored": _pixels(plan.scale, scored)}
+    for view in range(plan.method.cached_views):
+        parts[view] = _pixels(plan.scale, data.train, ZOOMS[view % len(ZOOMS)])
+    if images := plan.method.cached_pool:
+        parts["pool", images] = _pixels(plan.stored_scale, data.pool[:images], 1 if plan.scale.factor else ZOOMS[1])
+    return parts
+
+
+def _pixels(scale: Scale, shapes: Shapes, zoom: float = 1) -> list[int]:
+    return [round(math.prod(scale.size_for(*shape)) * zoom**2) for shape in shapes]
 
 
 @cache
 def _measure(architecture: Architecture, classes: int) -> Measured:
-    device = default_device()
-    network = build_network(architecture, classes).to(device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+    device, threads = default_device(), torch.get_num_threads()
+    with SkipRandomInit():
+        network = build_network(architecture, classes)
+    for weight in network.parameters():  # any ordinary numbers will do, and drawing a large encoder's takes seconds
+        weight.data.fill_(0.01)
+    network.to(device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
     images = torch.zeros(32 if device.type == "cuda" else 2, architecture.bands, TIMED_SIDE, TIMED_SIDE, device=device)
-    threads = torch.get_num_threads()
+    images, pixels = images.contiguous(memory_format=torch.channels_last), images[:, 0].numel()
     torch.set_num_threads(1)  # as most trainings will run
     with torch.no_grad(), autocast(device, autocast_dtype(device)):
-        seconds = min(_timed(lambda: network.coarse(images).sum().item()) for _ in range(3))
+        seconds = _least_seconds(lambda: network.coarse(images).sum().item())
+    measured = Measured(seconds / pixels, sum(tensor.nbytes for tensor in network.state_dict().values()))
+    if isinstance(network, Foundation):
+        measured = _with_head(measured, network, images.repeat(2, 1, 1, 1))
     torch.set_num_threads(threads)
-    return Measured(seconds / images[:, 0].numel(), sum(tensor.nbytes for tensor in network.state_dict().values()))
+    return measured
 
 
-def _timed(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
+def _with_head(measured: Measured, network: Foundation, images: Tensor) -> Measured:
+    patch, decoder, device = network.size_multiple, network.decoder, images.device
+    patches = TIMED_SIDE // patch
+    features = torch.ones(len(images), patches, patches, decoder.norm.num_features, dtype=torch.half, device=device)
+    labels = torch.zeros(len(images), *[patches * decoder.cells] * 2, dtype=torch.uint8, device=device)
+
+    def step() -> None:
+        with autocast(device, autocast_dtype(device)):
+            levels = network.levels(features.permute(0, 3, 1, 2), images)
+        torch.stack([loss for logits in levels for loss in segmentation_losses(logits, labels)]).sum().backward()
+        synchronise(device)
+
+    network.train().decoder.norm.eval()
+    return measured._replace(
+        head_seconds_per_pixel=_least_seconds(step) / images[:, 0].numel(),
+        feature_bytes_per_pixel=features[0, 0, 0].nbytes / patch**2,
+        attention_pixels=6 * network.encoder.channels * patch**2,
+    )
+
+
+def _least_seconds(work: Callable[[], object]) -> float:
+    return min(timeit.repeat(work, number=1, repeat=3))

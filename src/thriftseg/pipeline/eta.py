@@ -6,7 +6,7 @@ DVC chooses the order and skips what is cached, so stages count themselves, in t
 import time
 from collections.abc import Sequence
 
-from thriftseg.data.index import LABELLED_INDEX, PIXELS, LabelledIndex, pool
+from thriftseg.data.index import LABELLED_INDEX, PIXELS, POOL_PIXELS, LabelledIndex
 from thriftseg.data.packs import Pack
 from thriftseg.formats.records import Record
 from thriftseg.formats.splits import SPLITS
@@ -65,11 +65,19 @@ def _make_forecast(context: Context) -> Forecast:
     say(f"Networks run on {describe_all()}.")
     plans = read_plans(context)
     finetunings = {stage: plan for stage, plan in plans.items() if isinstance(plan, FinetunePlan)}
-    scale = next(iter(finetunings.values())).scale.factor or 1
+    first = next(iter(finetunings.values()))
+    scale = first.scale.factor / first.magnify if first.scale.factor else 1
     index, stored = LabelledIndex.read(LABELLED_INDEX), Pack(PIXELS).index.shapes
     shapes = [(round(shape[0] / scale), round(shape[1] / scale)) for shape in stored]
     train, val, test = ([shapes[number] for number in index.numbers(split)] for split in SPLITS)
-    size = DataSize(train, val, test, len(pool("train")), len(index.classes))
+    size = DataSize(
+        train,
+        val,
+        test,
+        [(shape[0], shape[1]) for shape in Pack(POOL_PIXELS).index.shapes],
+        len(index.classes),
+        len(index.folds),
+    )
     seconds, features_seconds, _ = estimate(plans, size, torch.get_num_threads())
     frozen = [stage for stage, plan in finetunings.items() if plan.method.cached_views]
     return Forecast(made_at=time.time(), seconds=seconds, features_seconds=features_seconds, frozen=frozen)

@@ -1,65 +1,114 @@
-"""Trains one arm with one seed, and saves its best checkpoint."""
+"""Trains one arm with one seed: on each fold if there are folds, and then on all of its labels."""
 
-import math
+import copy
+import shutil
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
-import numpy as np
+import torch
 
 from thriftseg.data.index import LABELLED_INDEX, PIXELS, SCALED_MASKS, WEAK_MASKS, LabelledIndex
 from thriftseg.data.packs import Pack
 from thriftseg.data.sampling.samples import Subset, Whole
-from thriftseg.data.splitting.budgets import covering_order
-from thriftseg.formats.card import CARD_FILE, ENCODER_FILE, ModelCard, Origin, PretrainedCard, Scale, StudyImages
-from thriftseg.formats.scores import MODEL_FOLDER, SECONDS_FILE, measure_key, measure_name
+from thriftseg.data.splitting.budgets import training_numbers
+from thriftseg.formats.card import (
+    CARD_FILE,
+    ENCODER_FILE,
+    WEIGHTS_FILE,
+    ModelCard,
+    Origin,
+    PretrainedCard,
+    StudyImages,
+)
+from thriftseg.formats.scores import MODEL_FOLDER, SECONDS_FILE, fold_file, measure_key, measure_name
+from thriftseg.formats.splits import SPLITS
 from thriftseg.methods.supervised.task import FinetuningSetup, SupervisedTask
 from thriftseg.models.networks import build_network
-from thriftseg.models.storage import save_weights
+from thriftseg.models.storage import is_encoders, save_tensors, save_weights
 from thriftseg.models.transfer import transfer
 from thriftseg.pipeline.job import Job
-from thriftseg.pipeline.training import trained
+from thriftseg.pipeline.training import trained, training_ranks
 from thriftseg.runtime.console import duration, say
 from thriftseg.studies.plans import FinetunePlan
+from thriftseg.tracking.event_log import EventLog
+from thriftseg.training.checkpoints import Checkpoints
+from thriftseg.training.ranks import Ranks
 
 
 def run(plan: FinetunePlan, job: Job) -> None:
     if parent := PretrainedCard.read(plan.start / CARD_FILE).origin.fingerprint:
         job.log.descends_from(parent)
-    with trained(plan, job, partial(build_task, plan, job)) as (task, trainer):
-        if not trainer.ranks.is_first:
+    tasks = Tasks(plan, job)
+    with training_ranks(job) as (ranks, checkpoints):
+        for fold in range(len(tasks.index.folds)):
+            _train_fold(tasks, fold, ranks, checkpoints and Checkpoints(checkpoints.folder / str(fold)))
+        task, trainer = trained(plan, job, tasks.build, ranks, checkpoints)
+        if not ranks.is_first:
             return
         card, position = task.card.model_copy(update={"scale": plan.scale}), trainer.position
-        save_weights(
-            plan.out / MODEL_FOLDER, card, task.network.state_dict(), encoder_apart=bool(plan.method.cached_views)
-        )
+        save_weights(plan.out / MODEL_FOLDER, card, task.network.state_dict(), encoder_apart=tasks.frozen)
         (plan.out / SECONDS_FILE).write_text(str(position.seconds))
+        job.log.metrics({"transferred_tensors": tasks.transferred, "labels": len(task.setup.train)})
         job.log.artifact(plan.out / MODEL_FOLDER, "checkpoint", leave_out=ENCODER_FILE)
-        measure = measure_name(LabelledIndex.read(LABELLED_INDEX).is_sparse("val"))
-        say(f"{job.stage}: validation {measure} {position.best_score:.4f} after {duration(position.seconds)}")
+        if folds := len(tasks.index.folds):
+            say(f"{job.stage}: trained {folds} folds, and then on every label in {duration(position.seconds)}")
+        else:
+            measure = measure_name(tasks.index.is_sparse("val"))
+            say(f"{job.stage}: validation {measure} {position.best_score:.4f} after {duration(position.seconds)}")
 
 
-def build_task(plan: FinetunePlan, job: Job) -> SupervisedTask:
-    start, index = PretrainedCard.read(plan.start / CARD_FILE), LabelledIndex.read(LABELLED_INDEX)
-    numbers = {"train": training_numbers(plan, index), "val": index.numbers("val"), "test": index.numbers("test")}
-    images = Pack(PIXELS)
-    card = ModelCard(
-        architecture=plan.architecture.model_copy(update={"bands": images.index.shapes[0][2]}),
-        classes=index.classes,
-        normalisation=start.normalisation,
-        scale=Scale(factor=1) if plan.scale.factor else plan.scale,  # the packs are already at `data.scale`
-        origin=Origin(arm=plan.arm, seed=plan.seed, fingerprint=job.fingerprint, notes=start.origin.notes),
-        value_ranges=index.value_ranges,
-        images=StudyImages(**{split: [index.images[n].digest for n in numbers[split]] for split in numbers}),
-    )
-    network = build_network(card.architecture, len(card.classes))
-    job.log.metrics({"transferred_tensors": len(transfer(plan.start, network)), "labels": len(numbers["train"])})
-    train = Subset(Whole(images, Pack(WEAK_MASKS if plan.labels.weak else SCALED_MASKS)), numbers["train"])
-    val, measure = index.held_out("val"), measure_key(index.is_sparse("val"))
-    setup = FinetuningSetup(card, network, plan.recipe, plan.labels.crf_loss, plan.overhead, train, val, measure)
-    return plan.method.task(setup)
+def _train_fold(tasks: "Tasks", fold: int, ranks: Ranks, checkpoints: Checkpoints | None) -> None:
+    """Its model lies with the checkpoints until the stage ends, so that a kill loses no finished fold."""
+    kept = checkpoints and checkpoints.folder / WEIGHTS_FILE
+    if not ranks.gather(kept and kept.exists())[0]:
+        job = replace(tasks.job, stage=f"{tasks.job.stage}, fold {fold + 1}", log=EventLog())
+        task, _ = trained(tasks.plan, job, partial(tasks.build, fold), ranks, checkpoints)
+        if kept:
+            tensors = task.network.state_dict()
+            save_tensors(kept, {name: tensors[name] for name in tensors if not (tasks.frozen and is_encoders(name))})
+    if kept:
+        (target := fold_file(tasks.plan.out, fold)).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(kept, target)
 
 
-def training_numbers(plan: FinetunePlan, index: LabelledIndex) -> list[int]:
-    """Each seed draws its own budget, so the intervals cover the luck of which images get labelled."""
-    numbers = index.numbers("train")
-    order = covering_order(np.array([index.images[number].class_pixels for number in numbers]), plan.seed)
-    return sorted(numbers[place] for place in order[: math.ceil(len(numbers) * (plan.labels.budget or 100) / 100)])
+class Tasks:
+    """A stage's trainings, which all start from the same network."""
+
+    def __init__(self, plan: FinetunePlan, job: Job) -> None:
+        self.plan, self.job, self.index = plan, job, LabelledIndex.read(LABELLED_INDEX)
+        self.frozen, self._images, self._shared = bool(plan.method.cached_views), Pack(PIXELS), dict[object, Any]()
+        self._architecture = plan.architecture.model_copy(update={"bands": self._images.index.shapes[0][2]})
+        torch.manual_seed(plan.seed)
+        self._start = build_network(self._architecture, len(self.index.classes))
+        self.transferred = len(transfer(plan.start, self._start))
+
+    def build(self, fold: int | None = None) -> SupervisedTask:
+        """Without a fold, for the model that is handed over."""
+        plan, index, start = self.plan, self.index, PretrainedCard.read(self.plan.start / CARD_FILE)
+        numbers = {split: [] if index.folds else index.numbers(split) for split in SPLITS}
+        numbers["train"] = training_numbers(index, plan.labels.budget, plan.seed, fold)
+        card = ModelCard(
+            architecture=self._architecture,
+            classes=index.classes,
+            normalisation=start.normalisation,
+            scale=plan.stored_scale,
+            origin=Origin(arm=plan.arm, seed=plan.seed, fingerprint=self.job.fingerprint, notes=start.origin.notes),
+            value_ranges=index.value_ranges,
+            images=StudyImages(**{split: [index.images[n].digest for n in numbers[split]] for split in numbers}),
+        )
+        kept = {id(self._start.encoder): self._start.encoder} if self.frozen else {}
+        setup = FinetuningSetup(
+            card=card,
+            network=copy.deepcopy(self._start, kept) if index.folds else self._start,
+            recipe=plan.recipe,
+            crf_loss=plan.labels.crf_loss,
+            overhead=plan.overhead,
+            train=Subset(Whole(self._images, Pack(WEAK_MASKS if plan.labels.weak else SCALED_MASKS)), numbers["train"]),
+            val=replace(index.held_out("val"), numbers=numbers["val"]),
+            measure=measure_key(index.is_sparse("val")),
+            pool=partial(index.taught_pool, fold),
+            fold=fold,
+            shared=self._shared,
+        )
+        return plan.method.task(setup)

@@ -3,13 +3,16 @@
 import shutil
 from itertools import islice
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 
+from thriftseg.data.index import ORIGINAL_MASKS
+from thriftseg.data.packs import Pack
 from thriftseg.formats.card import WEIGHTS_FILE
 from thriftseg.formats.int8 import CHECK_FILE, INT8_FOLDER, LEAST_AGREEMENT, MOST_CHANGE, Int8Check
 from thriftseg.formats.model_folder import copy_whole
-from thriftseg.formats.scores import MODEL_FOLDER, mean_iou
+from thriftseg.formats.scores import MODEL_FOLDER, mean_iou, pixel_counts
 from thriftseg.inference.segmenter import Segmenter
 from thriftseg.models import int8
 from thriftseg.models.conversion import trunk_inputs
@@ -23,7 +26,8 @@ from thriftseg.studies.code_hash import code_hash
 from thriftseg.studies.plans import FinetunePlan
 
 CALIBRATION_INPUTS = 16
-COMPARED_IMAGES = 32
+FIRST_LOOK = 16
+"""After so many images, a copy that changes too many pixels is given up."""
 CHECKED_IMAGES = 100
 """Where val has fewer, training images make up the number: both models know them equally well."""
 
@@ -51,28 +55,28 @@ def _try(training: FinetunePlan, variant: str, folder: Path) -> None:
                 inputs[:] = islice(inputs, 0, None, 1 + len(inputs) // (2 * CALIBRATION_INPUTS))  # thins out tiles
         graph = int8.quantised(trunk.graph, inputs, transformer=training.architecture.network == "foundation")
         int8.save_int8(graph, model, file_hash(model / WEIGHTS_FILE))
-        check = _checked(scorer, Segmenter.load(model), variant)
+        check = _checked(scorer, segmenter, Segmenter.load(model), variant)
         check.write(folder / CHECK_FILE, indent=None)
-        if check.test:
+        if check.passed:
             (model / INT8_FOLDER).rename(folder / INT8_FOLDER)
     shutil.rmtree(model)
 
 
-def _checked(scorer: Scorer, quantised: Segmenter, variant: str) -> Int8Check:
-    numbers = scorer.index.numbers("val", COMPARED_IMAGES)
-    pairs = ((scorer.segmenter.predict(image), quantised.predict(image)) for image in scorer.images(numbers))
-    agreement = float(np.mean([np.mean(plain == other) for plain, other in pairs]))
-    if agreement < LEAST_AGREEMENT:
-        return Int8Check(images=len(numbers), agreement=agreement)
-    images, before = _labelled_score(scorer)
+def _checked(scorer: Scorer, plain: Segmenter, quantised: Segmenter, variant: str) -> Int8Check:
+    index, classes = scorer.index, len(scorer.card.classes)
+    numbers = index.numbers("val", CHECKED_IMAGES if index.folds else None)
+    if not index.folds and (lacking := CHECKED_IMAGES - len(numbers)) > 0:
+        numbers += index.numbers("train", lacking)
+    agreements, counts, truths = [], np.zeros((2, 3, classes), np.int64), Pack(ORIGINAL_MASKS)
+    for number, image in zip(numbers, scorer.images(numbers), strict=True):
+        masks = plain.predict(image), quantised.predict(image)
+        agreements.append(float(np.mean(masks[0] == masks[1])))
+        counts += [pixel_counts(truths[number], mask, classes) for mask in masks]
+        if len(agreements) >= FIRST_LOOK and fmean(agreements) < LEAST_AGREEMENT:
+            break
+    before, after = mean_iou(counts).tolist()
+    check = Int8Check(images=len(agreements), agreement=fmean(agreements), change=after - before)
+    if check.agreement < LEAST_AGREEMENT or abs(check.change) >= MOST_CHANGE:
+        return check
     scorer.segmenter = quantised
-    change = _labelled_score(scorer)[1] - before
-    test = scorer.count("test", variant) if abs(change) < MOST_CHANGE else None
-    return Int8Check(images=images, agreement=agreement, change=change, test=test)
-
-
-def _labelled_score(scorer: Scorer) -> tuple[int, float]:
-    counts = scorer.count("val").counts
-    if (lacking := CHECKED_IMAGES - len(counts)) > 0:
-        counts += scorer.count("train", most=lacking).counts
-    return len(counts), float(mean_iou(np.sum(counts, axis=0)))
+    return check.model_copy(update={"passed": True, "test": None if index.folds else scorer.count("test", variant)})

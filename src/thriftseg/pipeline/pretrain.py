@@ -11,19 +11,20 @@ from thriftseg.methods.pretraining import PretrainingSetup, PretrainingTask
 from thriftseg.models.storage import save_weights
 from thriftseg.models.transfer import transfer
 from thriftseg.pipeline.job import Job
-from thriftseg.pipeline.training import trained
+from thriftseg.pipeline.training import trained, training_ranks
 from thriftseg.runtime import workspace
 from thriftseg.runtime.console import duration, say
 from thriftseg.studies.plans import PretrainPlan
 
 
 def run(plan: PretrainPlan, job: Job) -> None:
-    with trained(plan, job, lambda: build_task(plan)) as (task, trainer):
+    with training_ranks(job) as (ranks, checkpoints):
+        task, trainer = trained(plan, job, lambda: build_task(plan), ranks, checkpoints)
         test = pool("test")
         if len(test) > 1:
             metrics = trainer.evaluate(trainer.held_out(task.for_validation(test)))
             job.log.metrics({f"test/{name}": value for name, value in metrics.items()})
-        if not trainer.ranks.is_first:
+        if not ranks.is_first:
             return
         origin = Origin(arm=plan.arm, seed=plan.seed, fingerprint=job.fingerprint)
         colours, encoder = task.setup.normalisation, plan.architecture.encoder

@@ -3,14 +3,17 @@
 import math
 import shutil
 from pathlib import Path
+from statistics import fmean
 
 from filelock import FileLock
 
+from thriftseg.data.splitting.budgets import training_numbers
 from thriftseg.formats import scores
 from thriftseg.formats.card import CARD_FILE, ModelCard
 from thriftseg.formats.splits import SPLITS
 from thriftseg.pipeline.job import Job, files_hash
-from thriftseg.pipeline.scorer import VALIDATION_PICTURES, Scorer, share_features
+from thriftseg.pipeline.pictures import VALIDATION_PICTURES
+from thriftseg.pipeline.scorer import Scorer, share_features
 from thriftseg.runtime import workspace
 from thriftseg.runtime.files import replacing_folder, text_hash
 from thriftseg.studies.plans import FinetunePlan, ScorePlan
@@ -39,9 +42,11 @@ def run(plan: ScorePlan, job: Job) -> None:
 
 def _score(training: FinetunePlan, postprocess: bool, folder: Path) -> None:
     scorer = Scorer(training)
-    assert scorer.card.images
-    factors = training.factors | ({"labels": len(scorer.card.images.train)} if training.labels.budget else {})
+    folds, budget = len(scorer.index.folds), training.labels.budget
+    labels = fmean(len(training_numbers(scorer.index, budget, training.seed, fold)) for fold in range(folds) or [None])
+    factors = training.factors | ({"labels": round(labels)} if budget else {})
     for variant in ("plain", "crf") if postprocess else ("plain",):
+        val = scorer.count("val", variant, folder)
         scores.Score(
             arm=training.arm + "+crf" * (variant == "crf"),
             factors=factors | ({"postprocessing": variant.replace("plain", "none")} if postprocess else {}),
@@ -50,11 +55,14 @@ def _score(training: FinetunePlan, postprocess: bool, folder: Path) -> None:
             test_set=scorer.index.test_set,
             split_hash=scorer.index.split_hash,
             classes=[label.name for label in scorer.card.classes],
-            val=scorer.count("val", variant, folder),
-            test=scorer.count("test", variant, folder),
+            val=val,
+            test=val if folds else scorer.count("test", variant, folder),
+            folds=folds,
         ).write(folder / scores.SCORES_FOLDER / f"{variant}.json", indent=None)
     seconds_per_image, device = scorer.speed()
+    assert scorer.card.images
     scores.Cost(
+        labels=len(scorer.card.images.train),
         parameters=scorer.parameters,
         training_seconds=float((training.out / scores.SECONDS_FILE).read_text()),
         seconds_per_image=seconds_per_image,

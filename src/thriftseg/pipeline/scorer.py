@@ -13,27 +13,22 @@ from thriftseg.data.bit_depth import to_eight_bits
 from thriftseg.data.catalog import Pixels
 from thriftseg.data.images import upright_values
 from thriftseg.data.index import LABELLED_INDEX, ORIGINAL_FILES, PIXELS, LabelledIndex
-from thriftseg.data.overlay import overlay
 from thriftseg.data.packs import Pack
-from thriftseg.data.resize import centre_square, resize_image, resize_labels
-from thriftseg.formats.card import Scale
-from thriftseg.formats.labels import palette
-from thriftseg.formats.scores import MODEL_FOLDER, PREDICTIONS_FOLDER, SplitCounts, pixel_counts
+from thriftseg.formats.card import WEIGHTS_FILE
+from thriftseg.formats.scores import MODEL_FOLDER, SplitCounts, fold_file, pixel_counts
 from thriftseg.formats.splits import Split
 from thriftseg.inference.segmenter import Segmenter
 from thriftseg.models.conversion import accelerate
-from thriftseg.models.feature_cache import CachedFoundation
+from thriftseg.models.feature_cache import CachedFoundation, FeatureCache
 from thriftseg.models.networks.foundation import Foundation
-from thriftseg.models.storage import load_model
+from thriftseg.models.storage import load_model, read_tensors
+from thriftseg.pipeline.pictures import save_predictions, save_validation_sheet, shrunk
 from thriftseg.runtime.console import Progress
 from thriftseg.runtime.hardware import default_device, describe
 from thriftseg.studies.plans import FinetunePlan
 from thriftseg.training.ranks import Ranks
 
-SHOWN_IMAGES = 8
-SHOWN_SIDE = 224
 TIMED_IMAGES, TIMED_SECONDS = 7, 2
-VALIDATION_PICTURES = "pictures"
 _speeds: dict[object, tuple[float, str]] = {}
 """Models that differ only in their weights are timed once."""
 
@@ -47,31 +42,36 @@ class Scorer:
         self._name, network = f"{training.arm}, seed {training.seed}", self.network
         network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         if training.method.cached_views and isinstance(network, Foundation):
-            network = CachedFoundation(network, self.card.architecture.bands, self.device)
-        elif isinstance(network, Foundation) and self.device.type == "cpu":
+            network = CachedFoundation(network, FeatureCache(network, self.card.architecture.bands, self.device))
+        elif isinstance(network, Foundation) and self.device.type == "cpu" and not self.index.folds:
             accelerate(network, self.card.architecture.bands)  # for other networks, converting costs what it saves
         self.segmenter = Segmenter(self.card, network, self.device)
 
-    def count(
-        self, split: Split, variant: str = "plain", pictures: Path | None = None, most: int | None = None
-    ) -> SplitCounts:
-        samples, classes, crf = self.index.held_out(split, most), len(self.card.classes), variant == "crf"
-        shown = set(np.linspace(0, len(samples) - 1, SHOWN_IMAGES).round().astype(int).tolist())
-        counts, columns = [], []
-        with Progress(f"Scoring {self._name}, on {split}" + " with the CRF" * crf, len(samples)) as progress:
-            for number, prediction in enumerate(self.segmenter.predict_many(self.images(samples.numbers), crf=crf)):
-                sample = samples[number, 0]
-                counts.append(pixel_counts(sample["mask"], prediction, classes).tolist())
-                if pictures and number in shown and split == "test":
-                    _save(self._small(prediction), pictures / PREDICTIONS_FOLDER / variant / f"{number}.png")
-                elif pictures and number in shown:
-                    columns.append(self._column(sample["image"], sample["mask"], prediction))
+    def count(self, split: Split, variant: str = "plain", pictures: Path | None = None) -> SplitCounts:
+        """With folds, each image is predicted by the model that it did not teach, whichever the split."""
+        samples, classes = self.index.held_out(split), len(self.card.classes)
+        counts, small = [], []
+        with Progress(f"Scoring {self._name}" + " with the CRF" * (variant == "crf"), len(samples)) as progress:
+            for number, prediction in enumerate(self._predictions(split, variant == "crf")):
+                counts.append(pixel_counts(samples[number, 0]["mask"], prediction, classes).tolist())
+                small += [shrunk(prediction)] if pictures else []
                 progress.advance()
-        if pictures and columns:
-            _save(Image.fromarray(np.hstack(columns)), pictures / VALIDATION_PICTURES / f"validation-{variant}.png")
+        if pictures and (split == "val" or self.index.folds):
+            save_validation_sheet(samples, small, self.card.classes, pictures, variant)
+        if pictures and (split == "test" or self.index.folds):
+            save_predictions(np.array(counts), small, self.card.classes, pictures, variant)
         images = [self.index.images[number] for number in samples.numbers]
         names, groups = [image.name for image in images], [image.group for image in images]
         return SplitCounts(names=names, counts=counts, groups=groups, sparse=self.index.is_sparse(split))
+
+    def _predictions(self, split: Split, crf: bool) -> Iterator[Pixels]:
+        for number, fold in enumerate(self.index.folds):
+            self.network.load_state_dict(read_tensors(fold_file(self._model.parent, number)), strict=False)
+            yield from self.segmenter.predict_many(self.images(fold.held_out), crf=crf)
+        if self.index.folds:
+            self.network.load_state_dict(read_tensors(self._model / WEIGHTS_FILE), strict=False)
+        else:
+            yield from self.segmenter.predict_many(self.images(self.index.numbers(split)), crf=crf)
 
     def speed(self) -> tuple[float, str]:
         """The median seconds for a few test images, one at a time as `predict` runs them; and on what."""
@@ -102,26 +102,14 @@ class Scorer:
                 pixels = to_eight_bits(upright_values(original), self.index.value_ranges)
             yield pixels
 
-    def _small(self, prediction: Pixels) -> Image.Image:
-        size = Scale(short_side=min(SHOWN_SIDE, *prediction.shape)).size_for(*prediction.shape)
-        picture = Image.fromarray(resize_labels(prediction, *size))
-        picture.putpalette(palette(self.card.classes))
-        return picture
-
-    def _column(self, image: Pixels, *masks: Pixels) -> Pixels:
-        square = resize_image(centre_square(image), SHOWN_SIDE, SHOWN_SIDE)
-        labels = (resize_labels(centre_square(mask), SHOWN_SIDE, SHOWN_SIDE) for mask in masks)
-        return np.vstack([square, *(overlay(square, mask, self.card.classes) for mask in labels)])
-
 
 def share_features(trainings: list[FinetunePlan], splits: Sequence[Split], ranks: Ranks) -> None:
     """Or every rank would compute the same frozen features, each for its own models."""
-    frozen = {(plan.start, plan.scale): plan for plan in trainings if plan.method.cached_views and ranks.count > 1}
+    frozen = {
+        (plan.architecture.encoder, plan.scale): plan
+        for plan in trainings
+        if plan.method.cached_views and ranks.count > 1
+    }
     for scorer in map(Scorer, frozen.values()):
-        scorer.cache_features(ranks.own([number for split in splits for number in scorer.index.numbers(split)]))
+        scorer.cache_features(ranks.own(sorted({number for split in splits for number in scorer.index.numbers(split)})))
     ranks.gather(None)
-
-
-def _save(picture: Image.Image, file: Path) -> None:
-    file.parent.mkdir(parents=True, exist_ok=True)
-    picture.save(file)

@@ -1,5 +1,6 @@
 """Checks the source, splits it, and packs each part."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -49,12 +50,14 @@ def run(plan: SplitPlan, job: Job) -> None:
         weak = weak_label_reader(data, _weak_folder(data.weak_labels), catalog.classes)
         notes.append(weak_label_note(data))
 
-    Packer(surveyed, data, plan.code).pack(labelled, pool, splits.groups, weak)
+    Packer(surveyed, data, plan.code).pack(labelled, pool, splits, weak)
     Notes(notes=notes).write(workspace.NOTES)
     for name, part in (("labelled", labelled), ("pool", pool)):
         job.log.metrics({f"{name}/{split}": len(part[split]) for split in SPLITS})
-        if part["train"]:
-            say(f"{name}: " + ", ".join(f"{len(part[split]):,} {split}" for split in SPLITS))
+    unlabelled = sum(map(len, pool.values()))
+    say(
+        f"Labelled: {replace(splits, labelled=labelled).counts()}." + f" Unlabelled: {unlabelled:,}." * bool(unlabelled)
+    )
     if not fixed:
         job.log.artifact(workspace.KEPT_SPLITS, workspace.KEPT_SPLITS.name)
 

@@ -9,51 +9,67 @@ import numpy as np
 from thriftseg.data import index
 from thriftseg.data.catalog import Pixels
 from thriftseg.data.packs import Pack, write_pack
-from thriftseg.formats.card import Scale
 from thriftseg.formats.labels import VOID
-from thriftseg.formats.scores import MODEL_FOLDER
+from thriftseg.formats.scores import MODEL_FOLDER, fold_file
 from thriftseg.inference.segmenter import Segmenter
-from thriftseg.methods.student.task import PSEUDO_INDEX, PSEUDO_MASKS, PseudoLabels
+from thriftseg.methods.student.task import PSEUDO_INDEX, PSEUDO_MASKS, PseudoLabels, pseudo_folder
+from thriftseg.models.storage import load_model, read_tensors
 from thriftseg.pipeline.job import Job
 from thriftseg.pipeline.scorer import Scorer
 from thriftseg.runtime.console import Progress
-from thriftseg.studies.plans import TeachPlan
+from thriftseg.runtime.hardware import default_device
+from thriftseg.studies.plans import FinetunePlan, TeachPlan
 from thriftseg.training.ranks import joined_ranks
 
 NOTICEABLE_SHARE = 0.01
+PARTS = "parts"
 
 
 def run(plan: TeachPlan, job: Job) -> None:
-    numbers = sorted(np.random.default_rng(plan.seed).permutation(len(index.pool()))[: plan.images].tolist())
-    parts = plan.out / "parts"
+    labelled = index.LabelledIndex.read(index.LABELLED_INDEX)
     with joined_ranks(independent=True) as ranks:
         own = {training.out: Scorer(training).count("val").miou() for training in ranks.own(plan.trainings)}
         scores = {folder: score for share in ranks.gather(own) for folder, score in share.items()}
-        best = max((training.out for training in plan.trainings), key=scores.__getitem__)
-        mine = ranks.own(numbers)
-        write_pack(parts / str(ranks.rank), list(map(str, mine)), _labels(best, mine, plan.confidence), compressed=True)
-    if not ranks.is_first:
-        return
-    packs = [Pack(parts / str(rank)) for rank in range(ranks.count)]
-    shares = []
+        best = max(plan.trainings, key=lambda training: scores[training.out])
+        for fold in (*range(len(labelled.folds)), None):
+            allowed = np.array(labelled.taught_pool(fold).numbers, int)
+            numbers = sorted(np.random.default_rng(plan.seed).permutation(allowed)[: plan.images].tolist())
+            mine, folder = ranks.own(numbers), pseudo_folder(fold)
+            labels = _labels(best, fold, mine, plan.confidence)
+            write_pack(folder / PARTS / str(ranks.rank), list(map(str, mine)), labels, compressed=True)
+            ranks.gather(None)
+            if ranks.is_first:
+                confident_share = _merge(folder, ranks.count, numbers, best.out.name)
+    if ranks.is_first:
+        job.log.tags({"teacher": best.out.name})
+        job.log.metrics({"images": len(numbers), "confident_share": confident_share})
+
+
+def _merge(folder: Path, ranks: int, numbers: list[int], teacher: str) -> float:
+    """Joins the ranks' parts, and returns the share of the pixels that have a label."""
+    packs, shares = [Pack(folder / PARTS / str(rank)) for rank in range(ranks)], []
 
     def merged() -> Iterator[Pixels]:
         for place in range(len(numbers)):
-            yield (mask := packs[place % ranks.count][place // ranks.count])
+            yield (mask := packs[place % ranks][place // ranks])
             shares.append(np.bincount(mask.ravel(), minlength=VOID + 1) / mask.size)
 
-    write_pack(PSEUDO_MASKS, list(map(str, numbers)), merged(), compressed=True)
-    shutil.rmtree(parts)
+    write_pack(folder / PSEUDO_MASKS, list(map(str, numbers)), merged(), compressed=True)
+    shutil.rmtree(folder / PARTS)
     classes = [np.flatnonzero(share[:VOID] >= NOTICEABLE_SHARE).tolist() for share in shares]
-    PseudoLabels(teacher=best.name, numbers=numbers, classes=classes).write(PSEUDO_INDEX, indent=None)
-    job.log.tags({"teacher": best.name})
-    job.log.metrics({"images": len(numbers), "confident_share": 1 - float(np.mean(shares, axis=0)[VOID])})
+    PseudoLabels(teacher=teacher, numbers=numbers, classes=classes).write(folder / PSEUDO_INDEX, indent=None)
+    return float(sum(1 - share[VOID] for share in shares) / max(len(shares), 1))
 
 
-def _labels(trained: Path, numbers: Sequence[int], least_confidence: float) -> Iterator[Pixels]:
-    teacher, pool = Segmenter.load(trained / MODEL_FOLDER), index.pool()
-    if teacher.card.scale.factor:  # the pool is stored at that scale already
-        teacher.card = teacher.card.model_copy(update={"scale": Scale(factor=1)})
+def _labels(
+    training: FinetunePlan, fold: int | None, numbers: Sequence[int], least_confidence: float
+) -> Iterator[Pixels]:
+    trained = training.out
+    (card, network), pool = load_model(trained / MODEL_FOLDER), index.pool()
+    if fold is not None:
+        network.load_state_dict(read_tensors(fold_file(trained, fold)), strict=False)
+    card = card.model_copy(update={"scale": training.stored_scale})
+    teacher = Segmenter.quickest(card, network.to(device := default_device()), device)
     with Progress(f"Labelling the pool with {trained.name}", len(numbers)) as progress:
         for number in numbers:
             confidence, labels = teacher.probabilities(pool[number, 0]["image"]).max(0)

@@ -10,7 +10,7 @@ from thriftseg.formats.scores import HISTORY_FILE
 from thriftseg.pipeline.job import Job
 from thriftseg.runtime.hardware import default_device, describe
 from thriftseg.studies.plans import FinetunePlan, PretrainPlan
-from thriftseg.training.checkpoints import resumable
+from thriftseg.training.checkpoints import Checkpoints, resumable
 from thriftseg.training.loop import Trainer
 from thriftseg.training.ranks import Ranks, joined_ranks
 from thriftseg.training.task import Task, recompute_activations
@@ -19,25 +19,34 @@ AnyTask = TypeVar("AnyTask", bound=Task)
 
 
 @contextmanager
-def trained(
-    plan: PretrainPlan | FinetunePlan, job: Job, build: Callable[[], AnyTask]
-) -> Iterator[tuple[AnyTask, Trainer]]:
-    """Yields the task at its best checkpoint, on every rank. Resume state is kept until the block has ended well."""
+def training_ranks(job: Job) -> Iterator[tuple[Ranks, Checkpoints | None]]:
+    """The first rank has the checkpoints, which are kept until the block has ended well."""
     with (
         nullcontext(Ranks(default_device())) if job.alone else joined_ranks() as ranks,
         resumable(f"{job.context.study}-{job.stage}", job.fingerprint)
         if ranks.is_first
         else nullcontext() as checkpoints,
     ):
-        torch.manual_seed(plan.seed)
-        task = build()
-        if job.recompute:
-            recompute_activations(task)
-        trainer = Trainer(task, plan.recipe, plan.seed, ranks)
-        job.log.tags({"device": describe(ranks.device), "ranks": ranks.count})
-        history = trainer.fit(job.stage, job.log, checkpoints)
-        job.log.metrics({"best_step": history.best_step})
-        job.log.tags({"training_seconds": round(trainer.position.seconds)})
-        if ranks.is_first:
-            history.write(plan.out / HISTORY_FILE, indent=None)
-        yield task, trainer
+        yield ranks, checkpoints
+
+
+def trained(
+    plan: PretrainPlan | FinetunePlan,
+    job: Job,
+    build: Callable[[], AnyTask],
+    ranks: Ranks,
+    checkpoints: Checkpoints | None,
+) -> tuple[AnyTask, Trainer]:
+    """The task at the checkpoint that is kept, on every rank."""
+    torch.manual_seed(plan.seed)
+    task = build()
+    if job.recompute:
+        recompute_activations(task)
+    trainer = Trainer(task, plan.recipe, plan.seed, ranks)
+    job.log.tags({"device": describe(ranks.device), "ranks": ranks.count})
+    history = trainer.fit(job.stage, job.log, checkpoints)
+    job.log.metrics({"best_step": history.best_step})
+    job.log.tags({"training_seconds": round(trainer.position.seconds)})
+    if ranks.is_first:
+        history.write(plan.out / HISTORY_FILE, indent=None)
+    return task, trainer

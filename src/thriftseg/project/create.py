@@ -8,7 +8,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import torch
 from dvc.repo import Repo
 from scmrepo.git import Git
 
@@ -18,11 +17,10 @@ from thriftseg.data.packing import bytes_needed
 from thriftseg.data.sources.detect import read_catalog
 from thriftseg.data.splitting.splits import Splits, preview_splits
 from thriftseg.errors import ThriftsegError
-from thriftseg.formats.splits import SPLITS
-from thriftseg.pipeline.estimate import STUDY_SECONDS, DataSize, estimate
 from thriftseg.pipeline.placement import this_machine
 from thriftseg.project.fitting import fitted
 from thriftseg.project.init_defaults import init_defaults
+from thriftseg.project.sizing import cost_of, within_time
 from thriftseg.project.study_files import SCRIPTS, scripts, with_values
 from thriftseg.runtime import workspace
 from thriftseg.runtime.console import byte_size, duration, say
@@ -31,6 +29,7 @@ from thriftseg.runtime.hardware import describe_all
 from thriftseg.settings.parsing import assigned, overlay
 from thriftseg.studies.dvc_file import DVC_FILE, dvc_text
 from thriftseg.studies.params import PARAMS_FILE, read_profile, settings_from
+from thriftseg.studies.plans import FinetunePlan
 from thriftseg.studies.study import Study
 from thriftseg.studies.template import study_folder, template_root
 
@@ -41,11 +40,15 @@ PARAMS_HEADER = """\
 """
 
 
-def create_project(folder: Path, data: Path, study_name: str, assignments: list[str]) -> None:
+def create_project(
+    folder: Path, data: Path, study_name: str, assignments: list[str], minutes: float | None = None
+) -> None:
     folder, data = folder.resolve(), data.expanduser().resolve()
     files = scripts() | {name: (template_root() / name).read_text(encoding="utf-8") for name in PROJECT_FILES}
     files[workspace.KEPT_SPLITS.name] = "image,split\n"
     _require_free(folder, data, [*files, str(PARAMS_FILE), str(DVC_FILE), ".dvc", workspace.RESULTS.name])
+    if minutes and study_name != "few-labels":
+        raise ThriftsegError(f"--minutes chooses the arms of the few-labels study; those of {study_name} are fixed")
     asked = assigned(assignments)
     start = {  # few-labels' `paper` profile has arms that have never been measured
         "study": study_name,
@@ -60,6 +63,8 @@ def create_project(folder: Path, data: Path, study_name: str, assignments: list[
     mention([*found.problems, *splits.problems])
     chosen = overlay(overlay(start, init_defaults(profile, found, splits)), asked)
     classes, train = len(found.catalog.classes), len(splits.labelled["train"])
+    existing = next(parent for parent in (folder, *folder.parents) if parent.exists())
+    chosen = within_time(chosen, asked, splits, classes, minutes, shutil.disk_usage(existing).free // 2)
     if gpus := visible_gpus():
         chosen = fitted(chosen, asked, this_machine(gpus.count), train, len(splits.pool["train"]) or train, classes)
     study = settings_from(chosen, "--set")
@@ -124,15 +129,14 @@ def _first_commit(folder: Path, files: list[str]) -> str:
 
 def _summary(study: Study, splits: Splits, classes: int) -> str:
     unlabelled = sum(map(len, splits.pool.values()))
-    counts = " / ".join(f"{len(splits.labelled[split]):,}" for split in SPLITS)
     scale = f"crops at {study.data.scale:g} of the images' size" if study.data.scale else "whole images"
     packs = bytes_needed(splits.labelled, splits.pool if study.needs_pool() else {}, study.data)
-    train, val, test = ([(item.height, item.width) for item in splits.labelled[split]] for split in SPLITS)
-    size = DataSize(train, val, test, len(splits.pool["train"]), classes)
-    stages, features, kept = estimate(study.stages(), size, torch.get_num_threads())
-    seconds = STUDY_SECONDS + sum(stages.values()) + features
+    cost = cost_of(study, splits, classes)
+    arms = dict.fromkeys(plan.arm for plan in study.stages().values() if isinstance(plan, FinetunePlan))
     return (
-        f"{classes} classes; {counts} labelled images in train / val / test, and {unlabelled:,} unlabelled.\n"
+        f"{classes} classes. Labelled images: {splits.counts()}. Unlabelled: {unlabelled:,}.\n"
         f"The {study.study} study, profile {study.profile}, will train on {scale}.\n"
-        f"It needs about {byte_size(packs + kept)} of disk and {duration(seconds)} on {describe_all()}."
+        f"It compares {', '.join(arms)}.\n"
+        f"It needs about {byte_size(packs + cost.kept_bytes)} of disk "
+        f"and {duration(cost.total_seconds)} on {describe_all()}."
     )

@@ -20,7 +20,15 @@ from thriftseg.formats.scores import (
     class_iou,
     measure_name,
 )
-from thriftseg.report.intervals import Estimate, Measurement, mean_over_seeds, measure, paired_difference
+from thriftseg.report.intervals import (
+    Estimate,
+    Measurement,
+    mean_over_seeds,
+    measure,
+    paired_difference,
+    summed_by_group,
+)
+from thriftseg.report.optimism import optimism
 from thriftseg.report.study import RunFolders, StudyResults
 
 Factors = dict[str, str | int]
@@ -32,9 +40,14 @@ class Run:
     seed: int
     val_miou: float
     test: Measurement
-    class_iou: NDArray[np.float64]
+    counts: NDArray[np.int64]
+    """Of the test images, by name."""
     history: History
     cost: Cost
+
+    @property
+    def class_iou(self) -> NDArray[np.float64]:
+        return class_iou(self.counts.sum(0))
 
 
 @dataclass(frozen=True)
@@ -64,7 +77,8 @@ class ArmResult:
 
     @property
     def best_run(self) -> Run:
-        return max(self.runs, key=lambda run: run.val_miou)
+        """Folds say nothing of one seed's final model that they don't say of another's."""
+        return self.runs[0] if self.runs[0].test.out_of_fold else max(self.runs, key=lambda run: run.val_miou)
 
     def class_iou(self) -> list[float | None]:
         """Each class's mean over the seeds that score it; None if none does."""
@@ -94,20 +108,41 @@ class Comparison:
     arms: list[ArmResult]
     baseline: ArmResult | None
     test_names: list[str]
-    groups: int
-    """How many independent groups the test images form."""
+    group_of: NDArray[np.int64]
+    """Each test image's, in the order of their names."""
     sparse_val: bool
     sparse_test: bool
     split_hash: str
     test_set: str
     in_truth: NDArray[np.bool_]
     """Which classes the test masks hold."""
+    folds: int
+    """With folds, val and test are the same out-of-fold scores."""
+    optimism: float = 0.0
     int8: Int8Copy | None = None
 
     @property
-    def handed_over(self) -> Measurement:
-        """The test score of the best model, as `predict` will run it."""
-        return (self.int8 and self.int8.test) or self.ranked[0].best_run.test
+    def uses_int8(self) -> bool:
+        return bool(self.int8 and self.int8.check.passed)
+
+    @property
+    def expected(self) -> Estimate:
+        """What the best model should score on new images, as `predict` will run it."""
+        if not self.folds:
+            return mean_over_seeds([(self.int8 and self.int8.test) or self.ranked[0].best_run.test])
+        # Not between seeds: a few say too little, and their share lies in the widening.
+        runs = [run.test for run in self.ranked[0].runs]
+        loss = self.optimism - (self.int8.check.change if self.int8 and self.uses_int8 else 0)
+        value, without_each = fmean(run.value for run in runs), np.mean([run.without_each for run in runs], axis=0)
+        return mean_over_seeds([replace(runs[0], value=max(value - loss, 0), without_each=without_each - loss)])
+
+    @property
+    def split_name(self) -> str:
+        return "out-of-fold" if self.folds else "test"
+
+    @property
+    def groups(self) -> int:
+        return len(set(self.group_of.tolist()))
 
     @property
     def images(self) -> int:
@@ -168,8 +203,8 @@ def read_arms(study: StudyResults) -> Comparison:
             if score.seed in arm.by_seed or (arm.variant, arm.factors) != (variant, score.factors):
                 raise ThriftsegError(f"{path}: another result is also named {score.arm!r}. Give each arm its own name.")
             counts = _test_counts(score, path, study)
-            test, per_class = measure(counts, groups), class_iou(counts.sum(0))
-            arm.runs.append(Run(folders, score.seed, score.val.miou(), test, per_class, history, cost))
+            test = measure(counts, groups, out_of_fold=score.folds > 0)
+            arm.runs.append(Run(folders, score.seed, score.val.miou(), test, counts, history, cost))
     for arm in arms.values():
         arm.runs.sort(key=lambda run: run.seed)
     baseline = arms.get(study.baseline or "")
@@ -177,13 +212,17 @@ def read_arms(study: StudyResults) -> Comparison:
         arms=list(arms.values()),
         baseline=baseline,
         test_names=first.test.names,
-        groups=len(set(first.test.groups)),
+        group_of=groups,
         sparse_val=first.val.sparse,
         sparse_test=first.test.sparse,
         split_hash=first.split_hash,
         test_set=first.test_set,
         in_truth=true_pixels.sum(0) > 0,
+        folds=first.folds,
     )
+    if comparison.folds:
+        candidates = [[summed_by_group(run.counts, groups) for run in arm.runs] for arm in comparison.ranked]
+        comparison = replace(comparison, optimism=optimism(candidates))
     best = comparison.ranked[0]
     if not (trial := study.int8_trial and study.int8_trial(best.best_run.folders.trained, best.variant)):
         return comparison

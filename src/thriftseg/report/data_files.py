@@ -9,10 +9,10 @@ import numpy as np
 
 from thriftseg.formats.scores import measure_key
 from thriftseg.formats.spreadsheet import as_text
-from thriftseg.report import wording
+from thriftseg.report import errors, wording
 from thriftseg.report.arms import ArmResult, Comparison
 from thriftseg.report.factors import CONTRASTS, gains
-from thriftseg.report.intervals import Estimate, mean_over_seeds
+from thriftseg.report.intervals import Estimate
 from thriftseg.report.study import StudyResults
 
 SUMMARY_FORMAT = 2
@@ -23,7 +23,7 @@ TEST_SET_MARK = 6
 def summary_json(study: StudyResults, comparison: Comparison) -> str:
     best, *others = comparison.ranked
     runner_up = {"arm": others[0].name, "lead": _difference(comparison.difference(best, others[0]))} if others else None
-    own = mean_over_seeds([comparison.handed_over])
+    own = comparison.expected
     return _json(
         {
             "format": SUMMARY_FORMAT,
@@ -31,17 +31,28 @@ def summary_json(study: StudyResults, comparison: Comparison) -> str:
             "notes": study.notes,
             "remarks": wording.remarks(study, comparison),
             "verdict": " ".join(wording.verdict(comparison)),
-            "best": {"arm": best.name, "seed": best.best_run.seed, "crf": best.crf},
-            "int8": bool(comparison.int8 and comparison.int8.test),
+            "best": {
+                "arm": best.name,
+                "seed": best.best_run.seed,
+                "crf": best.crf,
+                "labels": best.best_run.cost.labels,
+            },
+            "int8": comparison.uses_int8,
             "expected": None if comparison.sparse_test else {"miou": own.mean, "interval": [own.low, own.high]},
             "runner_up": runner_up,
             "baseline": comparison.baseline.name if comparison.baseline else None,
             "deselected": study.deselected,
             "split_hash": comparison.split_hash,
             "test_set": comparison.test_set,
+            "folds": comparison.folds,
             "test_images": comparison.images,
             "test_groups": comparison.groups,
             "classes": [label.name for label in study.classes],
+            "areas": {
+                label.name: {"true": true, "error": error, "bias": bias.mean, "bias_interval": [bias.low, bias.high]}
+                for label, (true, error, bias) in zip(study.classes, errors.areas(comparison), strict=False)
+            },
+            "worst_images": [image._asdict() for image in errors.worst(comparison)],
             "arms": {arm.name: _arm(arm, study, comparison) for arm in comparison.arms},
             "gains": {
                 contrast: [

@@ -11,7 +11,7 @@ from thriftseg.report.arms import ArmResult, Comparison
 from thriftseg.report.factors import label_series
 from thriftseg.report.figures import COLOURS, Chart, Curve, curve_chart, labels_chart
 from thriftseg.report.intervals import Estimate
-from thriftseg.report.samples import sample_grid
+from thriftseg.report.samples import sample_grid, worst_grid
 from thriftseg.report.study import StudyResults
 
 TRAINING_CURVES = {
@@ -51,6 +51,8 @@ def report_html(study: StudyResults, comparison: Comparison) -> str:
         differences=tables.baseline_table(comparison),
         factor_tables=tables.factor_tables(comparison),
         costs=tables.cost_table(comparison),
+        areas=tables.area_table(study, comparison),
+        worst=worst_grid(study, comparison),
         label_panels=list(_label_panels(comparison)),
         training_panels=list(_training_panels(comparison)),
         pretraining_panel=_pretraining_panel(study),

@@ -36,7 +36,7 @@ def write_results(study: StudyResults, out: Path) -> str:
     # An interruption leaves the earlier results. They may be links into DVC's cache, so nothing is written through.
     with replacing_folder(out / BEST_FOLDER) as folder:
         copy_whole(model, folder)
-        if comparison.int8 and comparison.int8.test:
+        if comparison.int8 and comparison.uses_int8:
             shutil.copytree(comparison.int8.folder, folder / INT8_FOLDER)
     for name, content in contents.items():
         with replacing(out / name) as file:

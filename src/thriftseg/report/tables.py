@@ -3,10 +3,11 @@
 from dataclasses import dataclass, field
 from statistics import fmean
 
-from thriftseg.report import wording
+from thriftseg.report import errors, wording
 from thriftseg.report.arms import ArmResult, Comparison
 from thriftseg.report.factors import gains, grouped, label_series, varies
 from thriftseg.report.intervals import Estimate
+from thriftseg.report.study import StudyResults
 from thriftseg.report.wording import MISSING, score
 from thriftseg.runtime.console import duration
 
@@ -35,9 +36,12 @@ def score_table(comparison: Comparison) -> Table:
         ]
         for arm, estimate in zip(comparison.arms, estimates, strict=True)
     ]
-    title = f"Test {comparison.test_measure}"
+    title = f"{comparison.split_name.capitalize()} {comparison.test_measure}"
     caption = f"The mean and sample deviation over seeds. Val is the mean validation {comparison.val_measure}."
     header = ["Arm", "Mean", "Deviation", *(f"Seed {seed}" for seed in seeds), "Val", "95% interval"]
+    if comparison.folds:
+        caption = "Each image is scored by a model that it did not teach. The mean and sample deviation over seeds."
+        header, *rows = ([*row[:-2], row[-1]] for row in (header, *rows))
     if comparison.sparse_test:
         return Table(title, caption, header[:-1], [row[:-1] for row in rows])
     return Table(title, caption, header, rows, [*estimates])
@@ -46,7 +50,7 @@ def score_table(comparison: Comparison) -> Table:
 def _difference_table(title: str, subject: str, named: list[tuple[str, Estimate | None]]) -> Table:
     return Table(
         title,
-        "Test mIoU, paired by seed and by image. Where the interval includes zero, the study can't tell.",
+        "In mIoU, paired by seed and by image. Where the interval includes zero, the study can't tell.",
         [subject, "Difference (95% interval)", "Reading"],
         [[name, wording.gain(estimate), wording.reading(estimate)] for name, estimate in named],
         [estimate for _, estimate in named],
@@ -81,7 +85,10 @@ def supervision_table(comparison: Comparison) -> Table | None:
         rows.append([name, *(" / ".join(_mean(comparison, cells.get((c, s))) for s in steps) for c in columns)])
     layout = " / ".join("with" if step == "crf" else "without" for step in steps)
     return Table(
-        "Encoders and supervision", f"Mean test mIoU, {layout} post-processing.", ["Encoder", *map(str, columns)], rows
+        "Encoders and supervision",
+        f"Mean {comparison.split_name} mIoU, {layout} post-processing.",
+        ["Encoder", *map(str, columns)],
+        rows,
     )
 
 
@@ -90,7 +97,28 @@ def labels_table(comparison: Comparison) -> Table | None:
     budgets = sorted({budget for arms in series.values() for budget in arms})
     rows = [[name, *(_mean(comparison, arms.get(budget)) for budget in budgets)] for name, arms in series.items()]
     header = ["Model", *(f"{budget:,}" for budget in budgets)]
-    return Table("mIoU by labels", "Mean test mIoU for each number of labelled images.", header, rows) if rows else None
+    caption = f"Mean {comparison.split_name} mIoU for each number of labelled images."
+    return Table("mIoU by labels", caption, header, rows) if rows else None
+
+
+def area_table(study: StudyResults, comparison: Comparison) -> Table | None:
+    rows = [
+        [label.name, f"{100 * true:.2f}", f"{100 * error:.2f}", "{:+.2f} ({:+.2f} to {:+.2f})".format(*_points(bias))]
+        for label, (true, error, bias) in zip(study.classes, errors.areas(comparison), strict=False)
+    ]
+    caption = (
+        f"For {comparison.ranked[0].name}, in percent of an image, as means over the images. The error is how far the "
+        "predicted area lies from the true one, either way. The bias is above zero where the model predicts too much."
+    )
+    return (
+        Table("Area of each class", caption, ["Class", "True area", "Error", "Bias (95% interval)"], rows)
+        if rows
+        else None
+    )
+
+
+def _points(estimate: Estimate) -> list[float]:
+    return [round(100 * value, 2) + 0.0 for value in (estimate.mean, estimate.low, estimate.high)]  # never -0.00
 
 
 def _mean(comparison: Comparison, arm: ArmResult | None) -> str:

@@ -5,7 +5,7 @@ import re
 from thriftseg.report import wording
 from thriftseg.report.arms import Comparison
 from thriftseg.report.study import StudyResults
-from thriftseg.report.tables import Table, baseline_table, factor_tables, score_table
+from thriftseg.report.tables import Table, area_table, baseline_table, factor_tables, score_table
 from thriftseg.runtime.phrases import printable
 
 # An underscore inside a word, as in pce_crf, is no markup.
@@ -28,7 +28,7 @@ def terminal(study: StudyResults, comparison: Comparison) -> str:
 def markdown(study: StudyResults, comparison: Comparison) -> str:
     blocks = [f"# {_escaped(study.title)}", *(f"> **Note:** {_escaped(note)}" for note in study.notes)]
     blocks.append(_escaped(" ".join(wording.verdict(comparison))))
-    for table in _tables(comparison):
+    for table in filter(None, [*_tables(comparison), area_table(study, comparison)]):
         header, *rows = _aligned([[_escaped(cell) for cell in row] for row in [table.header, *table.rows]])
         rule = ["-" * len(header[0]), *(":".rjust(max(len(cell), 2), "-") for cell in header[1:])]
         lines = "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *rows])

@@ -46,43 +46,57 @@ def verdict(comparison: Comparison) -> list[str]:
     """The choice, then its score, how sure it is and where the model lies."""
     best, *others = comparison.ranked
     miou, run = comparison.miou(best), best.best_run
-    measure = comparison.val_measure
-    why = (
-        f"It has the highest validation {measure}," if others else f"It is the only choice. Its validation {measure} is"
-    )
+    measure = f"{'out-of-fold' if comparison.folds else 'validation'} {comparison.val_measure}"
+    why = f"It has the highest {measure}," if others else f"It is the only choice. Its {measure} is"
     choice = f"Use the {best.name} arm{', and predict with --crf' if best.crf else ''}."
     home = f"{BEST_FOLDER}/ holds its model from seed {run.seed}{', the best on validation' * (len(best.runs) > 1)}"
+    if comparison.folds:
+        home = f"{BEST_FOLDER}/ holds its model, trained again on all {counted(run.cost.labels or 0, 'labelled image')}"
     if comparison.sparse_test:
         return [
             choice,
             f"{why} {score(best.val_miou)}.",
-            "Its mIoU is unknown, since the test images have only scribbles or clicks, and those lie where the classes "
-            f"are easy to tell. To measure it, label these images fully: {some_of(comparison.test_names, MOST_NAMES)}.",
+            "Its mIoU is unknown, since the scored images have only scribbles or clicks, and those lie where the "
+            "classes are easy to tell. To measure it, label these images fully: "
+            f"{some_of(comparison.test_names, MOST_NAMES)}.",
             f"{home}: {size(best)} parameters.",
         ]
-    tested = counted(comparison.images, "test image")
+    tested = counted(comparison.images, "image" if comparison.folds else "test image")
     tested += f" in {counted(comparison.groups, 'group')}" * (comparison.groups < comparison.images)
+    rivalry = [_certainty(comparison, best, other) for other in others[:1]]
+    if comparison.folds:
+        return [
+            choice,
+            f"On new images of this kind, expect an mIoU of {_with_interval(comparison.expected)}.",
+            f"{why} {score(best.val_miou)}, on {tested} that were dealt into {comparison.folds} folds."
+            + " What to expect allows for its having been chosen on them." * bool(others),
+            *rivalry,
+            f"{home}: {size(best)} parameters.",
+        ]
     return [
         choice,
-        f"{why} {score(best.val_miou)}. "
-        f"On {tested} it scores {score(miou.mean)} (95% interval {score(miou.low)} to {score(miou.high)}).",
-        *([_certainty(best, others[0], comparison.difference(best, others[0]))] if others else []),
-        f"{home}: test mIoU {score(comparison.handed_over.value)}, {size(best)} parameters.",
+        f"{why} {score(best.val_miou)}. On {tested} it scores {_with_interval(miou)}.",
+        *rivalry,
+        f"{home}: test mIoU {score(comparison.expected.mean)}, {size(best)} parameters.",
     ]
 
 
-def _certainty(best: ArmResult, runner_up: ArmResult, lead: Estimate | None) -> str:
-    rival = f"the runner-up, {runner_up.name}"
+def _with_interval(estimate: Estimate) -> str:
+    return f"{score(estimate.mean)} (95% interval {score(estimate.low)} to {score(estimate.high)})"
+
+
+def _certainty(comparison: Comparison, best: ArmResult, runner_up: ArmResult) -> str:
+    rival, lead = f"the runner-up, {runner_up.name}", comparison.difference(best, runner_up)
     if lead is None:
         return f"It has no seed in common with {rival}, so the two are not compared."
     figures = f"{lead.mean:+.3f} (95% interval {lead.low:+.3f} to {lead.high:+.3f})"
     if lead.outcome == "unclear":
-        return f"This study can't tell it from {rival}: the test difference is {figures}."
+        return f"This study can't tell it from {rival}: the {comparison.split_name} difference is {figures}."
     if lead.outcome == "worse":
         return f"The choice is in doubt: on the test images it trails {rival}. The difference is {figures}."
     if lead.seeds == 1:
         return f"With this one seed it leads {rival}, by {figures}; another seed may not."
-    return f"It is clearly better than {rival}: the test difference is {figures}."
+    return f"It is clearly better than {rival}: the {comparison.split_name} difference is {figures}."
 
 
 def remarks(study: StudyResults, comparison: Comparison) -> list[str]:
@@ -99,12 +113,10 @@ def remarks(study: StudyResults, comparison: Comparison) -> list[str]:
         )
         lines.append(f"{what} is unmeasured, so the intervals span every value.")
     if int8 := comparison.int8:
-        check = int8.check
-        changes = f"{1 - check.agreement:.2%} of the pixels change their class"
-        changes += "" if check.change is None else f", and the score by {check.change:+.3f}"
         lines.append(
-            f"In int8, on {counted(check.images, 'labelled image')}, {changes}, so {BEST_FOLDER}/ "
-            + ("runs in int8 on a CPU, as it did for its own test score." if int8.test else "does not use int8.")
+            f"In int8, on {counted(int8.check.images, 'labelled image')}, {1 - int8.check.agreement:.2%} of the pixels "
+            f"change their class, and the score by {int8.check.change:+.3f}, so {BEST_FOLDER}/ "
+            + ("runs in int8 on a CPU, which its own score allows for." if int8.check.passed else "does not use int8.")
         )
     if study.deselected:
         lines.append(f"Deselected, so not in the table: {', '.join(study.deselected)}.")

@@ -28,6 +28,8 @@ class DataSettings(Record):
     archives: str = "data/archives"
     demo_images: int = Field(default=600, ge=40)
     seed: int = Field(default=0, ge=0)
+    folds: Annotated[Annotated[int, Field(ge=2, le=20)] | None, NoneIs("none")] = 5
+    """For cross-validation, where labels are few and neither the data nor splits.csv gives val or test."""
     grow_test: bool = False
     """Lets new labelled images join a test split that splits.csv already holds."""
     keep_overlap: bool = False

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVar
 from pydantic import Field, create_model
 
 from thriftseg.errors import ThriftsegError
-from thriftseg.formats.card import NetworkName
+from thriftseg.formats.card import DecoderName, NetworkName
 from thriftseg.formats.records import Record
 from thriftseg.methods import METHODS
 from thriftseg.methods.method import FinetuningMethod, Method, PretrainingMethod, method_named
@@ -26,6 +26,9 @@ Runs = Literal["all", "full", "single", "none"]
 class ArmSettings(Finetuning):
     network: NetworkName
     encoder: EncoderName
+    decoder: DecoderName = "blend"
+    magnify: float = Field(default=1, ge=0.25, le=4)
+    """Multiplies the scale at which images are seen."""
     weights: str = "published"
     """That, `random`, or the path of a checkpoint or of a folder that a pre-training wrote."""
     supervision: Supervision = "full"
@@ -77,6 +80,10 @@ def read_arm(name: str, typed: Typed) -> Arm:
     if settings.network == "foundation" and family_of(settings.encoder) != "transformer":
         raise ThriftsegError(
             f"params.yaml: {name}: the network `foundation` needs a plain vision transformer, not {settings.encoder}"
+        )
+    if settings.network != "foundation" and settings.decoder != "blend":
+        raise ThriftsegError(
+            f"params.yaml: arms.{name}.decoder: only the network `foundation` has a choice of decoders"
         )
     in_force = {"method": typed.get("method", "supervised")} | settings.model_dump(mode="json")
     in_force |= {"pretrain": pretraining[0].model_dump(mode="json")} if pretraining else {}

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import Field, field_validator
 
 from thriftseg.errors import ThriftsegError
+from thriftseg.formats.card import DecoderName
 from thriftseg.methods.consistency.settings import Consistency
 from thriftseg.methods.frozen.settings import Frozen
 from thriftseg.methods.student.settings import Student
@@ -21,7 +22,7 @@ from thriftseg.studies.study import LABELLED, Seeded, Study
 
 ARMS: dict[str, Typed] = {
     "dinov2": {"network": "foundation"},
-    "dinov2-weak": {"network": "foundation", "supervision": "pce_crf"},
+    "dinov2-weak": {"network": "foundation", "supervision": "pce_crf", "decoder": "blend"},
     "unet": {"network": "unet"},
     "consistency": {"method": "consistency"},
     "student": {"method": "student"},
@@ -38,6 +39,7 @@ class UnetSection(Section):
 
 class Dinov2Section(UnetSection, Frozen):
     frozen: bool
+    decoder: DecoderName
 
 
 class ConsistencySection(Section, Consistency):
@@ -67,11 +69,14 @@ class Finetune(Seeded):
 
 class FewLabelsStudy(Study):
     title = "What is the best model that your labels can buy?"
-    baseline, default_arms, weights_names = "unet", ARMS, ("dinov2", "unet")
+    default_arms, weights_names, cross_validates = ARMS, ("dinov2", "unet"), True
 
     finetune: Finetune
     student: StudentSection
     crf_loss: CrfLoss
+
+    def baseline(self) -> str:
+        return "linear" if "linear" in self.arms else "unet"
 
     def deselected(self) -> list[str]:
         return [name for name in ARMS if name != "dinov2-weak" and self.arm(name).settings.runs == "none"]
@@ -84,7 +89,7 @@ class FewLabelsStudy(Study):
         elif name == "student":
             transformer = self.student.model == "dinov2"
         else:
-            transformer = getattr(method_of(name, typed), "networks", ()) == ("foundation",)
+            transformer = "decoder" in typed or getattr(method_of(name, typed), "networks", ()) == ("foundation",)
         network = typed.get("network", "foundation" if transformer else "unet")
         model = self.finetune.dinov2 if network == "foundation" else self.finetune.unet
         method = typed.get(
@@ -93,6 +98,10 @@ class FewLabelsStudy(Study):
         section = sections.get(str(method), model)
         settings = values_for(Finetuning, section) | values_for(method_of(name, {"method": method}), section)
         runs = section.runs if name in ARMS else "full"
+        if network == "foundation":
+            settings["decoder"] = self.finetune.dinov2.decoder
+            if name not in ARMS and "encoder" not in typed and "dinov2" in self.weights.files:
+                settings["weights"] = self.weights.files["dinov2"]
         return settings | {"method": method, "network": network, "encoder": model.encoder, "runs": runs}
 
     def training_groups(self, listed: bool) -> list[Group]:

@@ -86,7 +86,13 @@ class FinetunePlan(StagePlan):
     method: TaggedFinetuning
     labels: Labels
     scale: Scale
+    magnify: float
     overhead: bool
+
+    @property
+    def stored_scale(self) -> Scale:
+        """For images as they are packed, which is at `data.scale` already."""
+        return Scale(factor=self.magnify) if self.scale.factor else self.scale
 
 
 class TeachPlan(StagePlan):

@@ -54,12 +54,15 @@ class Finetune(Finetuning, Seeded):
 
 class PretrainingStudy(Study):
     title = "Which pre-training gives the best segmentation model?"
-    baseline, default_arms, weights_names, pretrains = "none", ARMS, ("imagenet",), True
+    default_arms, weights_names, pretrains = ARMS, ("imagenet",), True
 
     skip: Names[Literal[tuple(ARMS)]]  # type: ignore[valid-type]
     encoder: EncoderName
     pretrain: Pretrain
     finetune: Finetune
+
+    def baseline(self) -> str:
+        return "none"
 
     def deselected(self) -> list[str]:
         dropped = {*self.skip, *(set(CORRUPTIONS) - set(self.pretrain.corruption))}

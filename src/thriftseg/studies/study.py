@@ -47,12 +47,12 @@ class Seeded(Record):
 
 class Study(Record):
     title: ClassVar[str]
-    baseline: ClassVar[str | None] = None
     default_arms: ClassVar[dict[str, Typed]]
     """Written as the user's `arms` are."""
     weights_names: ClassVar[tuple[str, ...]]
     """The arms that `weights.files` may name."""
     pretrains: ClassVar[bool] = False
+    cross_validates: ClassVar[bool] = False
 
     study: str
     profile: Profile
@@ -75,11 +75,17 @@ class Study(Record):
     @abstractmethod
     def deselected(self) -> list[str]: ...
 
+    def baseline(self) -> str | None:
+        """The arm that the others are compared with."""
+        return None
+
     @model_validator(mode="after")
     def _names_agree(self) -> Self:
         for name in self.arms:  # it becomes part of paths and commands
             if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,59}", name):
                 raise ValueError(f"arms: {name!r} should be a letter and then up to 59 letters, digits, - or _")
+        if self.data.folds and not self.cross_validates:
+            raise ValueError(f"data.folds: the study `{self.study}` does not cross-validate; set it to `none`")
         if taken := set(self.arms) & set(self.default_arms):
             raise ValueError(f"arms.{min(taken)}: the study has an arm of that name; choose another")
         if unknown := set(self.weights.files) - {*self.weights_names, *self.arms}:
@@ -138,7 +144,7 @@ class Study(Record):
                 "title": self.title,
                 "trainings": [plan.out for plan in plans_of(plans.FinetunePlan, training)],
                 "pretrainings": {plan.arm: plan.out for plan in plans_of(plans.PretrainPlan, training)},
-                "baseline": self.baseline,
+                "baseline": self.baseline(),
                 "deselected": self.deselected() + [n for n in self.arms if self.arm(n).settings.runs == "none"],
                 "int8": self.int8,
                 "shown_settings": shown | {"arms": {name: self.arm(name).in_force for name in self.arms}},
@@ -202,19 +208,20 @@ class Study(Record):
             raise ThriftsegError(f"params.yaml: {arm.name}: {settings.supervision} needs data.weak_labels")
         if crf_loss and not self.crf_loss:
             raise ThriftsegError(f"params.yaml: {arm.name}: pce_crf needs the section crf_loss")
-        if arm.method.cached_views > 2 and not self.data.overhead:
-            raise ThriftsegError(f"params.yaml: {arm.name}.views: more than two need `data.overhead: true`")
-        scale = self.data.scale
+        scale, side = self.data.scale, round((settings.short_side or settings.size) * settings.magnify)
         zoom = settings.zoom or (DEFAULT_ZOOM if scale else None)  # resized crops would undo `data.scale`
         return {
             "arm": name + ("" if full else f"-{budget}%"),
             "factors": factors,
             "seed": seed,
-            "architecture": Architecture(network=settings.network, encoder=encoder_of(settings.encoder)),
+            "architecture": Architecture(
+                network=settings.network, encoder=encoder_of(settings.encoder), decoder=settings.decoder
+            ),
             "recipe": part(Finetuning, settings).model_copy(update={"zoom": zoom}),
             "method": arm.method,
             "labels": plans.Labels(weak=weak, crf_loss=self.crf_loss if crf_loss else None, budget=budget),
-            "scale": Scale(factor=scale) if scale else Scale(short_side=settings.short_side or settings.size),
+            "scale": Scale(factor=scale * settings.magnify) if scale else Scale(short_side=side),
+            "magnify": settings.magnify,
             "overhead": self.data.overhead,
         }
 

@@ -25,6 +25,7 @@ UNFINISHED_KEPT = 3
 
 class Checkpoints:
     def __init__(self, folder: Path) -> None:
+        self.folder = folder
         self._latest, self._previous = folder / "latest.pt", folder / "previous.pt"
         self.loaded: Path | None = None
         self.interval = float(os.environ.get("THRIFTSEG_CHECKPOINT_SECONDS", 60))

@@ -64,13 +64,14 @@ class Trainer:
         self.position = Position()
         task.to(ranks.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._parallel: Callable = ranks.parallel(task)
+        task.train()  # a task may keep parts in evaluation mode, and `parallel` may have replaced those
         if os.environ.get("THRIFTSEG_COMPILE") == "1":
             self._parallel = torch.compile(self._parallel)
         self._optimiser = build_optimiser(task.parameter_groups(), schedule)
         self._rates = [group["lr"] for group in self._optimiser.param_groups]
         self._dtype = autocast_dtype(ranks.device) if schedule.precision == "auto" else None
         self._scaler = torch.amp.GradScaler(ranks.device.type, enabled=self._dtype == torch.float16)
-        self._validation = self.held_out(task.validation_samples)
+        self._validation = self.held_out(task.validation_samples) if len(task.validation_samples) else None
 
     def fit(self, label: str, log: Log, checkpoints: Checkpoints | None) -> History:
         """Leaves the task with its best state. Only the first rank has checkpoints."""
@@ -114,8 +115,8 @@ class Trainer:
                     self.ranks.gather(None)  # torchrun ends every rank once one has exited
                     raise KeyboardInterrupt
                 ticked = time.monotonic()
-        self.task.load_state_dict(position.best_state)
-        return History(curves=position.curves, best_step=position.best_step)
+        self.task.load_state_dict(position.best_state, strict=False)
+        return History(curves=position.curves, best_step=position.best_step or self.steps)
 
     def batches(self) -> Loader:
         samples = self.task.training_samples
@@ -166,13 +167,13 @@ class Trainer:
         point["train/learning_rate"] = self._optimiser.param_groups[0]["lr"]
         self._require_finite()
         position.recent = {}
-        if validate:
+        if validate and self._validation:
             metrics = self.evaluate(self._validation)
             self._require_finite(*metrics.values())
             point |= {f"val/{name}": value for name, value in metrics.items()}
             if self.task.score(metrics) > position.best_score:
                 position.best_score, position.best_step = self.task.score(metrics), position.step
-                position.best_state = {name: tensor.clone() for name, tensor in self.task.state_dict().items()}
+                position.best_state = {name: tensor.clone() for name, tensor in self.task.learnt_state().items()}
         for name, value in point.items():
             position.curves.setdefault(name, []).append((position.step, value))
         return point
@@ -189,7 +190,7 @@ class Trainer:
 
     def _require_finite(self, *metrics: float) -> None:
         """The weights are checked too: mIoU is finite whatever a network puts out."""
-        tensors = [*self.position.recent.values(), *self.task.state_dict().values()]
+        tensors = [*self.position.recent.values(), *self.task.learnt_state().values()]
         if not math.isfinite(float(torch.stack([tensor.sum().float() for tensor in tensors]).sum()) + sum(metrics)):
             raise ThriftsegError(
                 f"training diverged by step {self.position.step}: a loss or a weight is NaN or infinite. "
@@ -197,11 +198,11 @@ class Trainer:
             )
 
     def _state(self) -> dict[str, Any]:
-        parts = {"task": self.task, "optimiser": self._optimiser, "scaler": self._scaler}
-        return {"position": vars(self.position)} | {name: part.state_dict() for name, part in parts.items()}  # type: ignore[attr-defined]
+        parts = {"optimiser": self._optimiser.state_dict(), "scaler": self._scaler.state_dict()}
+        return {"position": vars(self.position), "task": self.task.learnt_state()} | parts
 
     def _restore(self, state: dict[str, Any]) -> None:
-        self.task.load_state_dict(state["task"])
+        self.task.load_state_dict(state["task"], strict=False)
         self._optimiser.load_state_dict(state["optimiser"])
         self._scaler.load_state_dict(state["scaler"])
         self.position = Position(**state["position"])

@@ -30,6 +30,7 @@ class Task(nn.Module, ABC):
 
     training_samples: Samples
     validation_samples: Samples
+    """Without any, the last checkpoint is kept."""
     validation_batch_size: int | None = None
     """None: as in training."""
 
@@ -48,6 +49,10 @@ class Task(nn.Module, ABC):
     def parameter_groups(self) -> list[dict[str, Any]]:
         """A group without an `lr` learns at the schedule's rate."""
         return [{"params": list(self.parameters())}]
+
+    def learnt_state(self) -> dict[str, Tensor]:
+        """All that training can change."""
+        return self.state_dict()
 
     def after_step(self, step: Step) -> None:
         """Called when the optimiser has stepped."""

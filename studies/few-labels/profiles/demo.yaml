@@ -8,6 +8,7 @@ data:
   archives: data/archives
   demo_images: 600
   seed: 0
+  folds: 5
   grow_test: false
   keep_overlap: false
   group_by: none
@@ -27,6 +28,7 @@ finetune:
     runs: all
     encoder: vit_small_patch14_dinov2
     frozen: true
+    decoder: texture
     views: 2
     steps: 200
     batch_size: 16

@@ -29,6 +29,7 @@ class _Findings:
     unlabelled: int = 0
     classes: list[dict[str, str | int]] = field(default_factory=list)
     splits: dict[str, int] = field(default_factory=dict)
+    folds: int = 0
     notes: list[str] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     left_out: list[LeftOut] = field(default_factory=list)
@@ -63,6 +64,7 @@ def _examine(path: Path, settings: DataSettings, sheet: Path | None, findings: _
         return
     splits = preview_splits(found, settings)
     findings.splits = {split: len(splits.labelled[split]) for split in SPLITS}
+    findings.folds = len(splits.folds)
     findings.notes += splits.notes
     findings.problems += splits.problems
     findings.left_out += splits.left_out
@@ -89,6 +91,7 @@ def _show(findings: _Findings, root: Path) -> None:
 
     say(f"{root}: {findings.layout}", "bold")
     splits = ", ".join(f"{count:,} {split}" for split, count in findings.splits.items())
+    splits = f"cross-validated in {findings.folds} folds" if findings.folds else splits
     say(f"{findings.labelled:,} labelled images{f' ({splits})' if splits else ''}, {findings.unlabelled:,} unlabelled")
     if findings.classes:
         console.print(_class_table(findings.classes))

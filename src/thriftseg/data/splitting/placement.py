@@ -12,6 +12,8 @@ from thriftseg.settings.data import DataSettings
 
 HELD_OUT: tuple[Split, ...] = ("test", "val")
 HELD_OUT_PERCENT = 15
+MOST_FOLDED = 300
+"""With more labelled images, val and test are large enough to judge on, and training hardly misses them."""
 _MOST_CARVED = 500
 """From a given train split: more validation images than this cost time and labels, and decide nothing."""
 
@@ -44,6 +46,14 @@ class Placement:
 
     def _place_labelled(self) -> None:
         self._recall(self.labelled)
+        self.is_folded = self._suits_folds()
+        if self.is_folded:
+            self.places |= {n: "train" for n in self.labelled if n not in self.places}
+            self.carved, self.test_is_kept = [], False
+            return
+        if len(self.carved) == len(HELD_OUT) and not any(self._drawn(n) in HELD_OUT for n in self.labelled):
+            for n in set(self.members(self.labelled, "train")) - self.edited:  # they were cross-validated so far
+                del self.places[n]
         new = [n for n in self.labelled if n not in self.places]
         self.places |= {n: split for n in new if (split := self.items[n].sample.split)}
         self._remove_copies()
@@ -67,6 +77,21 @@ class Placement:
         self._deal(groups, dict.fromkeys(dealt, target))
         self._remove_copies()
         self._open_gaps({n for n in unsettled if not self.items[n].sample.split})
+
+    def _suits_folds(self) -> bool:
+        members = [n for n in self.labelled if self.places.get(n, "train") == "train"]
+        full = sum(not self.items[n].sparse for n in members)
+        return (
+            self.settings.folds is not None
+            and self.settings.train_images == "all"
+            and len(self.carved) == len(HELD_OUT)
+            and not self.members(self.labelled, *HELD_OUT)
+            and (full or len(members)) <= MOST_FOLDED
+            and len(self.kinship.groups(members)) >= len(SPLITS)
+        )
+
+    def _drawn(self, n: int) -> Place | None:
+        return self.rows[n].drawn if n in self.rows else None
 
     def _place_pool(self) -> None:
         kinship, held_out = self.kinship, self.members(self.labelled, *HELD_OUT)

@@ -7,6 +7,7 @@ from pathlib import Path
 from thriftseg.data.catalog import LeftOut, Problem
 from thriftseg.data.checking.problems import Blocker, stop_on
 from thriftseg.data.checking.survey import Survey, Surveyed
+from thriftseg.data.splitting.folds import FoldImages, deal_folds
 from thriftseg.data.splitting.placement import HELD_OUT, HELD_OUT_PERCENT, Placement
 from thriftseg.data.splitting.splits_file import SplitsFile, row_for
 from thriftseg.formats.labels import LabelClass
@@ -25,6 +26,17 @@ class Splits:
     left_out: list[LeftOut]
     groups: dict[Surveyed, int]
     """A number for each labelled image, which those of a split that are not independent share."""
+    folds: list[FoldImages]
+    """Of the training images, if they are cross-validated; val and test are then empty."""
+
+    def scored(self, split: Split) -> list[Surveyed]:
+        """The images that serve as val or test."""
+        return self.labelled[split] or [item for fold in self.folds for item in fold.held_out]
+
+    def counts(self) -> str:
+        if self.folds:
+            return f"{len(self.labelled['train']):,} in {len(self.folds)} folds"
+        return ", ".join(f"{len(self.labelled[split]):,} {split}" for split in SPLITS)
 
 
 def assign_splits(survey: Survey, settings: DataSettings, kept: Path | None) -> Splits:
@@ -86,11 +98,11 @@ def _describe(placement: Placement, classes: list[LabelClass]) -> Splits:
     left_out = [LeftOut(str(items[n].sample.image), reason) for n, reason in sorted(reasons.items())]
     clusters = (enumerate(placement.kinship.clusters(members)) for members in numbers.values())
     groups = {items[n]: number for part in clusters for number, group in part for n in group}
-    splits = Splits(labelled, pool, [], [], left_out, groups)
+    splits = Splits(labelled, pool, [], [], left_out, groups, deal_folds(placement) if placement.is_folded else [])
     _report_copies(placement, splits)
     _report_near_duplicates(placement, splits)
     _report_groups(placement, splits)
-    _report_coverage(placement, splits, classes)
+    (_report_folds if splits.folds else _report_coverage)(placement, splits, classes)
     if any(item.sample.split for item in labelled["train"]):
         splits.notes.extend(
             f"The source gives no {split} split, so {len(labelled[split])} training images are held out for it."
@@ -155,6 +167,24 @@ def _report_groups(placement: Placement, splits: Splits) -> None:
     splits.problems.extend(Problem(placement.settings.source, message, stops_run=False) for message in messages)
 
 
+def _report_folds(placement: Placement, splits: Splits, classes: list[LabelClass]) -> None:
+    train, numbers = splits.labelled["train"], {item: n for n, item in enumerate(placement.items)}
+    unlearnt, flattering = set(), set()
+    for held_out, barred in splits.folds:
+        taught = [item for item in train if item not in barred]
+        unlearnt |= _classes_in(held_out) - _classes_in(taught)
+        flattering |= placement.kinship.near(numbers[item] for item in held_out).keys() & map(numbers.get, taught)
+    if unlearnt:
+        names = some_of([classes[label].name for label in sorted(unlearnt)], 20)
+        splits.notes.append(f"Classes that lie in one fold only score 0, though the final model learns them: {names}.")
+    if flattering:
+        splits.notes.append(f"Scores may flatter: images with a near-duplicate in another fold: {len(flattering)}.")
+
+
+def _classes_in(items: list[Surveyed]) -> set[int]:
+    return {label for item in items for label, pixels in enumerate(item.class_pixels) if pixels}
+
+
 def _report_coverage(placement: Placement, splits: Splits, classes: list[LabelClass]) -> None:
     source = placement.settings.source
     if empty := [split for split in SPLITS if not splits.labelled[split]]:
@@ -163,10 +193,7 @@ def _report_coverage(placement: Placement, splits: Splits, classes: list[LabelCl
         hint = "; add some, or move some there in splits.csv" if placement.rows else ""
         splits.problems.append(Blocker(source, message + hint))
         return
-    present = {
-        split: {label for item in items for label, pixels in enumerate(item.class_pixels) if pixels}
-        for split, items in splits.labelled.items()
-    }
+    present = {split: _classes_in(items) for split, items in splits.labelled.items()}
     for split in SPLITS:
         if missing := [classes[label].name for label in sorted(set().union(*present.values()) - present[split])]:
             message = f"classes missing from {split}: {some_of(missing, 20)}"

@@ -34,7 +34,7 @@ class _Table:
         self.placed: dict[int, Split] = {}
         self.sizes: Counter[Split] = Counter()
         self.classes: dict[Split, set[int]] = {"train": set(), "val": set(), "test": set()}
-        self.shuffled = sorted(range(len(groups)), key=lambda number: _lot(seed, groups[number].name))
+        self.shuffled = sorted(range(len(groups)), key=lambda number: lot(seed, groups[number].name))
         for number, group in enumerate(groups):
             if group.split:
                 self.place(number, group.split)
@@ -89,5 +89,5 @@ class _Table:
         return self.groups[number].size
 
 
-def _lot(seed: int, name: str) -> bytes:
+def lot(seed: int, name: str) -> bytes:
     return hashlib.sha256(f"{seed}/{name}".encode(errors="replace")).digest()

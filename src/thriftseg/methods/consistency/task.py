@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from thriftseg.data.index import pool
 from thriftseg.data.sampling.augment import Augmentation, strong_colours
 from thriftseg.data.sampling.noise import uniform
 from thriftseg.data.sampling.samples import Key, Samples
@@ -20,6 +19,7 @@ from thriftseg.methods.supervised.task import FinetuningSetup, SupervisedTask
 from thriftseg.models.networks.base import Network
 from thriftseg.models.networks.foundation import Foundation
 from thriftseg.models.resizing import resize
+from thriftseg.training.averaging import follow
 from thriftseg.training.task import Batch, Step
 
 CUTMIX_AREA = (0.02, 0.4)
@@ -54,8 +54,8 @@ class ConsistencyTask(SupervisedTask):
         super().__init__(method, setup)
         self.student = cast(Foundation, copy.deepcopy(self.network))
         self.network.eval().requires_grad_(False)
-        distort = strong_colours(self.recipe.size)
-        self.training_samples = _WithUnlabelled(self.training_samples, pool(), self.augmentation(), distort)
+        distort, pool = strong_colours(self.recipe.size), setup.pool() or setup.train
+        self.training_samples = _WithUnlabelled(self.training_samples, pool, self.augmentation(), distort)
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -84,12 +84,8 @@ class ConsistencyTask(SupervisedTask):
         unsupervised = segmentation_losses(logits, labels, step.total)[0] * share
         return {"loss": (supervised + unsupervised) / 2, "unsupervised": unsupervised, "confident_share": share}
 
-    @torch.no_grad()
     def after_step(self, step: Step) -> None:
-        ema_weight = max(1 - self.method.ema_decay, 1 / (step.number + 1))
-        pairs = zip(self.network.state_dict().values(), self.student.state_dict().values(), strict=True)
-        teacher, student = zip(*(pair for pair in pairs if pair[0].is_floating_point()), strict=True)
-        torch._foreach_lerp_(teacher, student, ema_weight)
+        follow(self.network.state_dict(), self.student.state_dict(), self.method.ema_decay, step.number)
 
 
 def _cutmix(images: Tensor, labels: Tensor, seeds: Tensor, stream: int) -> tuple[Tensor, Tensor]:

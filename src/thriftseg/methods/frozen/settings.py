@@ -2,13 +2,16 @@ from pydantic import Field
 
 from thriftseg.methods.method import FinetuningMethod
 
+ZOOMS = 1, 2 / 3, 0.8, 1
+"""Of an image's views in turn. The second, which is mirrored, adds variety at under half the cost."""
+
 
 class Frozen(FinetuningMethod):
     networks = ("foundation",)
     work = 0.045
 
     views: int = Field(default=2, ge=1, le=8)
-    """Mirrored and, for overhead images, turned copies of each image."""
+    """Mirrored, smaller, recoloured and, for overhead images, turned copies of each image."""
 
     @property
     def cached_views(self) -> int:

@@ -1,98 +1,114 @@
 """Training a foundation model's decoder on features that are computed once."""
 
-import math
 import random
-import zlib
-from collections.abc import Iterator
-from itertools import pairwise, product
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from thriftseg.data.catalog import Pixels
-from thriftseg.data.resize import resize_image, resize_labels
+from thriftseg.data.sampling.noise import uniform
 from thriftseg.inference.segmenter import Segmenter
 from thriftseg.methods.frozen.settings import Frozen
-from thriftseg.methods.frozen.windows import View, Windows
+from thriftseg.methods.frozen.views import View, Viewer
+from thriftseg.methods.frozen.windows import Windows
 from thriftseg.methods.supervised.task import FinetuningSetup, SupervisedTask
-from thriftseg.models.feature_cache import CachedFoundation
+from thriftseg.models.feature_cache import CachedFoundation, FeatureCache
 from thriftseg.models.networks.foundation import Foundation
-from thriftseg.models.networks.guided_upsampling import CELLS
 from thriftseg.runtime.console import Progress
 from thriftseg.runtime.hardware import default_device
 from thriftseg.training.launch import is_launched
-from thriftseg.training.task import Batch
+from thriftseg.training.task import Batch, Step
 
-MIRRORED_ZOOM = 2 / 3
-"""Mirrored views are smaller too: they add variety at under half the cost."""
+Shared = TypeVar("Shared")
+MEASURED_WINDOWS = 64
+COARSER_WEIGHT = 0.5
+"""Of the loss on a decoder's coarser logits, which keeps the patches from leaving the work to the small CNN."""
+CONTRAST, BRIGHTNESS, TINT = 0.2, 0.4, 0.1
+"""How far the decoder's own look at the image changes from step to step; the last two in standard deviations."""
 
 
 class FrozenTask(SupervisedTask):
     network: Foundation
+    training_samples: Any
 
     def __init__(self, method: Frozen, setup: FinetuningSetup) -> None:
         super().__init__(method, setup)
-        card = setup.card
+        card, device, train = setup.card, default_device(), setup.train
         self.validation_samples, self.validation_batch_size, self.whole_images = setup.val, 1, True
         self.network.encoder.requires_grad_(False)
-        self.to(default_device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
-        cached = CachedFoundation(self.network, card.architecture.bands, default_device())
-        self._segmenter = Segmenter(card, cached, default_device())
-        self.training_samples = Windows(self._all_views(cached), self.recipe.size // cached.size_multiple)
+        self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        cache = self.once("cache", partial(FeatureCache, self.network, card.architecture.bands, device))
+        self.viewer = Viewer(CachedFoundation(self.network, cache), self.normalise, card.scale, setup.overhead)
+        self._segmenter = Segmenter(card, self.viewer.cached, device)
+        numbers = train.numbers if len(setup.val) else range(len(train.samples))  # with folds, each needs most of them
+        self.training_samples = self.once("windows", partial(self.windows, numbers, self._views)).of(train.numbers)
+        for number in shuffled(range(len(setup.val) * is_launched())):
+            self._segmenter.predict(setup.val[number, 0]["image"])
+        self._fix_normalisation()
 
-    def _all_views(self, cached: CachedFoundation) -> Iterator[View]:
-        """In an order of its own, so that trainings side by side each compute a share and find the rest cached."""
-        train, val = self.setup.train, self.setup.val
-        jobs = [*((train, n) for n in range(len(train))), *((val, n) for n in range(len(val)) if is_launched())]
-        with Progress("Computing features", len(jobs)) as progress:
-            for samples, number in random.SystemRandom().sample(jobs, len(jobs)):
-                if samples is train:
-                    for place, parts in enumerate(self._views(cached, **train[number, 0])):
-                        yield View((number, place), *parts)
-                else:
-                    self._segmenter.predict(val[number, 0]["image"])
-                progress.advance()
+    def once(self, name: str, make: Callable[[], Shared]) -> Shared:
+        """For all of the stage's trainings."""
+        if name not in self.setup.shared:
+            self.setup.shared[name] = make()
+        return self.setup.shared[name]
+
+    def windows(self, numbers: Sequence[int], views_of: Callable[[int], Iterator[View]]) -> Windows:
+        def views() -> Iterator[tuple[tuple[int, int], View]]:
+            with Progress("Computing features", len(numbers)) as progress:
+                for number in shuffled(numbers):
+                    yield from (((number, place), view) for place, view in enumerate(views_of(number)))
+                    progress.advance()
+
+        return Windows(views(), self.recipe.size // self.network.size_multiple, self.network.decoder.cells)
+
+    def _views(self, number: int) -> Iterator[View]:
+        sample = self.setup.train.samples[number, 0]
+        for view in range(self.method.cached_views):
+            yield from self.viewer.tiles(sample["image"], sample["mask"], view)
+
+    def _fix_normalisation(self) -> None:
+        """The features never change, and a batch of a few windows would measure them badly."""
+        samples, norm = self.training_samples, self.network.decoder.norm
+        numbers = np.linspace(0, len(samples) - 1, MEASURED_WINDOWS).round().astype(int).tolist()
+        patches = np.concatenate([samples[number, seed]["features"][::2, ::2] for seed, number in enumerate(numbers)])
+        variance, mean = torch.var_mean(torch.from_numpy(patches).float(), (0, 1))
+        norm.load_state_dict({"running_mean": mean, "running_var": variance}, strict=False)
+        self.train()
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        self.network.decoder.norm.eval()
+        return self
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         return super().parameter_groups()[:1]
 
-    def logits(self, batch: Batch) -> Tensor:
-        return self.network.decode(batch["features"].permute(0, 3, 1, 2), self.normalise(batch["image"]))
+    def learnt_state(self) -> dict[str, Tensor]:
+        return {name: tensor for name, tensor in self.state_dict().items() if ".encoder." not in name}
+
+    def forward(self, batch: Batch, step: Step) -> dict[str, Tensor]:
+        images = _jittered(self.normalise(batch["image"]), batch["seed"])
+        *coarser, logits = self.network.levels(batch["features"].permute(0, 3, 1, 2), images)
+        losses = self.losses(logits, batch, step)
+        for level in coarser:
+            losses["loss"] = losses["loss"] + COARSER_WEIGHT * self.label_losses(level, batch, step)[0]
+        return losses
 
     def segmenter(self) -> Segmenter:
         return self._segmenter
 
-    def _views(self, cached: CachedFoundation, image: Pixels, mask: Pixels) -> Iterator[tuple[Path, Pixels, Pixels]]:
-        patch = cached.size_multiple
-        # Each overhead image starts at a turn of its own, so that even two views of each show every direction.
-        first_turn = zlib.crc32(image[0].tobytes() + image[len(image) // 2].tobytes()) % 4
-        for view in range(self.method.cached_views):
-            mirrored, turns = view % 2 == 1, (first_turn + view // 2 + view % 2) * self.setup.overhead
-            pixels, labels = (_turned(array, mirrored, turns) for array in (image, mask))
-            zoom = MIRRORED_ZOOM if mirrored else 1
-            size = cached.working_size(self.card.scale, *labels.shape)
-            rows, columns = (math.ceil(zoom * (side // patch)) for side in size)
-            scaled = resize_image(pixels, rows * patch, columns * patch)
-            small = resize_image(scaled, rows * CELLS, columns * CELLS)
-            labels = resize_labels(labels, rows * CELLS, columns * CELLS)
-            for spans in _tiles(rows, columns, cached.tile_side // patch):
-                large, cells = (tuple(slice(a * unit, b * unit) for a, b in spans) for unit in (patch, CELLS))
-                tile = self.normalise(torch.tensor(scaled[large], device=self.device)[None])
-                yield cached.features_file(tile[0]), small[cells], labels[cells]
+
+def shuffled(numbers: Sequence[int]) -> list[int]:
+    """In an order of its own, so that trainings side by side each compute a share and find the rest cached."""
+    return random.SystemRandom().sample(numbers, len(numbers))
 
 
-def _turned(array: Pixels, mirrored: bool, quarter_turns: int) -> Pixels:
-    return np.ascontiguousarray(np.rot90(array[:, ::-1] if mirrored else array, quarter_turns))
-
-
-def _tiles(rows: int, columns: int, side: int) -> Iterator[tuple[tuple[int, int], ...]]:
-    """Each tile's spans of patches, down and across."""
-    counts = (1, 1) if rows * columns <= side**2 else (math.ceil(rows / side), math.ceil(columns / side))
-    down, across = (np.linspace(0, n, count + 1).astype(int) for n, count in zip((rows, columns), counts, strict=True))
-    return product(pairwise(down.tolist()), pairwise(across.tolist()))
+def _jittered(images: Tensor, seeds: Tensor) -> Tensor:
+    contrast, brightness, *tints = (2 * uniform(seeds, 0, 2 + images.shape[1], 1, 1) - 1).split(1, 1)
+    return images * (1 + CONTRAST * contrast) + (BRIGHTNESS * brightness + TINT * torch.cat(tints, 1))
 
 
 TASK = FrozenTask

@@ -1,21 +1,27 @@
 """Training on the real labels and on those that the best model gave the pool."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from thriftseg.data.index import pool
 from thriftseg.data.packs import Pack
-from thriftseg.data.sampling.samples import Joined, Key, Samples, Subset
+from thriftseg.data.sampling.samples import Crops, Joined, Key, Samples, Subset
 from thriftseg.formats.records import Record
 from thriftseg.methods.student.settings import Student
 from thriftseg.methods.supervised.task import FinetuningSetup, SupervisedTask
 from thriftseg.runtime.workspace import PSEUDO_LABELS
 
-PSEUDO_INDEX, PSEUDO_MASKS = PSEUDO_LABELS / "index.json", PSEUDO_LABELS / "masks"
+PSEUDO_INDEX, PSEUDO_MASKS = "index.json", "masks"
 MOST_REPEATS = 4
+
+
+def pseudo_folder(fold: int | None) -> Path:
+    """Each fold has a teacher of its own, which never saw its held-out images."""
+    return PSEUDO_LABELS / ("" if fold is None else f"fold-{fold}")
 
 
 class PseudoLabels(Record):
@@ -42,10 +48,13 @@ class _PseudoLabelled:
 
 class StudentTask(SupervisedTask):
     def __init__(self, method: Student, setup: FinetuningSetup) -> None:
-        index, share = PseudoLabels.read(PSEUDO_INDEX), method.labelled_share
-        taught = Subset(_PseudoLabelled(Subset(pool(), index.numbers), Pack(PSEUDO_MASKS)), _balanced(index.classes))
-        repeats = math.ceil(len(taught) * share / (1 - share) / len(setup.train))
-        super().__init__(method, replace(setup, train=Joined(taught, *[setup.train] * repeats)))
+        super().__init__(method, setup)
+        folder, share = pseudo_folder(setup.fold), method.labelled_share
+        if (index := PseudoLabels.read(folder / PSEUDO_INDEX)).numbers:
+            labelled = _PseudoLabelled(Subset(pool(), index.numbers), Pack(folder / PSEUDO_MASKS))
+            taught = Subset(labelled, _balanced(index.classes))
+            repeats = math.ceil(len(taught) * share / (1 - share) / len(setup.train))
+            self.training_samples = Crops(Joined(taught, *[setup.train] * repeats), self.augmentation())
 
 
 def _balanced(classes: list[list[int]]) -> list[int]:

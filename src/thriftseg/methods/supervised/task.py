@@ -1,5 +1,6 @@
 """Training on masks, whether full or sparse."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ from torch import Tensor
 from thriftseg.crf import DenseCRFLoss
 from thriftseg.data.catalog import Pixels
 from thriftseg.data.sampling.augment import Augmentation, resized_crops, zoomed_crops
-from thriftseg.data.sampling.samples import CentreCrops, Crops, Samples
+from thriftseg.data.sampling.samples import CentreCrops, Crops, Subset
 from thriftseg.formats.card import ModelCard
 from thriftseg.formats.labels import PADDING
 from thriftseg.formats.scores import mean_iou, pixel_counts
@@ -34,10 +35,15 @@ class FinetuningSetup:
     recipe: Finetuning
     crf_loss: CrfLoss | None
     overhead: bool
-    train: Samples
-    val: Samples
+    train: Subset
+    val: Subset
     measure: str
     """What the validation score is called."""
+    pool: Callable[[], Subset]
+    """The unlabelled images that may teach this model; there may be none."""
+    fold: int | None
+    shared: dict[object, Any]
+    """For what one of a stage's trainings can leave to the next."""
 
 
 class SupervisedTask(Task):
@@ -64,16 +70,20 @@ class SupervisedTask(Task):
         rest = [value for name, value in network.named_parameters() if not name.startswith("encoder.")]
         return [{"params": rest}, {"params": network.encoder.parameters(), "lr": self.recipe.encoder_rate}]
 
-    def logits(self, batch: Batch) -> Tensor:
-        """At the network's own stride."""
-        return self.learner().coarse(self.normalise(batch["image"]))
-
     def forward(self, batch: Batch, step: Step) -> dict[str, Tensor]:
-        logits = self.logits(batch)
+        return self.losses(self.learner().coarse(self.normalise(batch["image"])), batch, step)
+
+    def label_losses(self, logits: Tensor, batch: Batch, step: Step) -> tuple[Tensor, Tensor]:
+        """The recipe's loss, and the cross-entropy alone."""
         cross_entropy, jaccard = segmentation_losses(logits, batch["mask"], step.total, self.recipe.label_smoothing)
         weights = LOSS_WEIGHTS[self.recipe.loss]
-        losses = {"loss": weights[0] * cross_entropy + weights[1] * jaccard}
-        if all(weights) or self.setup.crf_loss:
+        return weights[0] * cross_entropy + weights[1] * jaccard, cross_entropy
+
+    def losses(self, logits: Tensor, batch: Batch, step: Step) -> dict[str, Tensor]:
+        """Of logits at the network's own stride."""
+        loss, cross_entropy = self.label_losses(logits, batch, step)
+        losses = {"loss": loss}
+        if self.recipe.loss == "both" or self.setup.crf_loss:
             losses["cross_entropy"] = cross_entropy
         if self.setup.crf_loss and step.progress >= self.setup.crf_loss.start:
             losses["crf"] = crf_loss(self.setup.crf_loss, batch, logits, step)
@@ -102,7 +112,8 @@ class SupervisedTask(Task):
 
 
 def crf_loss(settings: CrfLoss, batch: Batch, logits: Tensor, step: Step) -> Tensor:
-    images = batch["image"].permute(0, 3, 1, 2)
+    finer = batch["image"].shape[1] // batch["mask"].shape[1]
+    images = batch["image"][:, ::finer, ::finer].permute(0, 3, 1, 2)
     side = images.shape[-1]
     grid = max(logits.shape[-1], round(side / CRF_STRIDE))
     loss = DenseCRFLoss(1.0, settings.sigma_rgb, settings.sigma_xy * side, scale=grid / side)

@@ -8,7 +8,7 @@ from thriftseg.models.networks.deeplab import DeepLab
 from thriftseg.models.networks.foundation import Foundation
 from thriftseg.models.networks.unet import UNet
 
-NETWORKS: dict[NetworkName, Callable[[str, int, int], Network]] = {
+NETWORKS: dict[NetworkName, Callable[..., Network]] = {
     "unet": UNet,
     "deeplab": DeepLab,
     "foundation": Foundation,
@@ -16,4 +16,5 @@ NETWORKS: dict[NetworkName, Callable[[str, int, int], Network]] = {
 
 
 def build_network(architecture: Architecture, outputs: int) -> Network:
-    return NETWORKS[architecture.network](architecture.encoder, architecture.bands, outputs)
+    options = {"decoder": architecture.decoder} if architecture.network == "foundation" else {}
+    return NETWORKS[architecture.network](architecture.encoder, architecture.bands, outputs, **options)

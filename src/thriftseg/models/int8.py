@@ -20,18 +20,13 @@ def is_supported() -> bool:
     return openvino_runtime.is_installed() and any(map(capabilities.get, ("avx512_vnni", "avx_vnni", "amx_int8")))
 
 
-def quantised(graph: Graph, inputs: list[Tensor], *, transformer: bool) -> Graph:
+def quantised(graph: Graph, inputs: list[Tensor]) -> Graph:
     """`inputs` show the range of each activation."""
     openvino_runtime.library()
     with quiet_libraries():
         import nncf
 
-        return nncf.quantize(
-            graph,
-            nncf.Dataset([tensor.numpy() for tensor in inputs]),
-            subset_size=len(inputs),
-            model_type=nncf.ModelType.TRANSFORMER if transformer else None,
-        )
+        return nncf.quantize(graph, nncf.Dataset([tensor.numpy() for tensor in inputs]), subset_size=len(inputs))
 
 
 def save_int8(graph: Graph, model: Path, weights: str) -> None:

@@ -36,6 +36,8 @@ def int8_trial(training: FinetunePlan, variant: str) -> Path | None:
     """A folder with the check and, if that passed, the copy. None where int8 has no use."""
     if default_device().type != "cpu" or not int8.is_supported():
         return None
+    if training.architecture.network == "foundation":  # a transformer's copy changes too many pixels to pass
+        return None
     inputs = files_hash([training.out, workspace.IMAGES, workspace.MASKS])
     home = workspace.state_folder("int8")
     if not (kept := home / text_hash(inputs, variant, code_hash(f"{__name__}._try"))).exists():
@@ -53,7 +55,7 @@ def _try(training: FinetunePlan, variant: str, folder: Path) -> None:
             for image in scorer.images(scorer.index.numbers("train", CALIBRATION_INPUTS)):
                 segmenter.predict(image)
                 inputs[:] = islice(inputs, 0, None, 1 + len(inputs) // (2 * CALIBRATION_INPUTS))  # thins out tiles
-        graph = int8.quantised(trunk.graph, inputs, transformer=training.architecture.network == "foundation")
+        graph = int8.quantised(trunk.graph, inputs)
         int8.save_int8(graph, model, file_hash(model / WEIGHTS_FILE))
         check = _checked(scorer, segmenter, Segmenter.load(model), variant)
         check.write(folder / CHECK_FILE, indent=None)

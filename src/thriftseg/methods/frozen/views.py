@@ -13,6 +13,7 @@ import torch
 from thriftseg.data.catalog import Pixels
 from thriftseg.data.resize import resize_image, resize_labels
 from thriftseg.formats.card import Scale
+from thriftseg.inference.pixels import rescale
 from thriftseg.methods.frozen.settings import ZOOMS
 from thriftseg.models.feature_cache import CachedFoundation
 from thriftseg.models.normaliser import Normaliser
@@ -45,7 +46,8 @@ class Viewer(NamedTuple):
         image, mask = (np.ascontiguousarray(np.rot90(a[:, ::-1] if view % 2 else a, turns)) for a in (image, mask))
         size = self.cached.working_size(self.scale, *mask.shape)
         rows, columns = (math.ceil((zoom or ZOOMS[view % len(ZOOMS)]) * (side // patch)) for side in size)
-        scaled = resize_image(image, rows * patch, columns * patch)
+        # As `predict` resizes, so that scoring finds the first view's features cached.
+        scaled = rescale(torch.tensor(image).permute(2, 0, 1), (rows * patch, columns * patch)).permute(1, 2, 0).numpy()
         scaled = scaled if view < PLAIN_VIEWS else _recoloured(scaled, np.random.default_rng([own, view]))
         shown = resize_image(scaled, rows * decoder.pixels, columns * decoder.pixels)
         labels = resize_labels(mask, rows * decoder.cells, columns * decoder.cells)

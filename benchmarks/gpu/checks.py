@@ -35,6 +35,7 @@ SMALL_ENCODERS = {
     "few-labels": [
         *("finetune.unet.encoder=resnet18", "weights.files.unet=resnet18.safetensors", "data.weak_labels=clicks"),
         *("finetune.dinov2.encoder=test_vit", "weights.files.dinov2=test_vit.safetensors", "student.confidence=0.1"),
+        *("arms.self-training.method=self_training", "arms.linear.decoder=linear"),
     ],
 }
 CRF_SYNCS = 7

@@ -26,9 +26,9 @@ def own_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
 
 
-def saved(folder, network="unet", encoder="resnet18", seed=0, **options):
+def saved(folder, network="unet", encoder="resnet18", seed=0, decoder="blend", **options):
     torch.manual_seed(seed)
-    architecture = Architecture(network=network, encoder=encoder)
+    architecture = Architecture(network=network, encoder=encoder, decoder=decoder)
     card = card_for(factor=1).model_copy(update={"architecture": architecture})
     save_weights(folder, card, settled(build_network(architecture, len(card.classes))).state_dict(), **options)
     return folder
@@ -58,6 +58,14 @@ def test_a_model_runs_in_openvino_where_it_can_and_gives_what_torch_does(tmp_pat
             assert (mask == model.predict(image)).mean() > 0.99
 
 
+def test_the_early_blocks_features_come_through_openvino_too(tmp_path):
+    folder = saved(tmp_path / "model", "foundation", "test_vit", decoder="texture")
+    quick, exact = (thriftseg.load(folder, "cpu", exact=exact) for exact in (False, True))
+    images = torch.randn(2, 3, 48, 80)
+    assert "OpenVINO" in quick.runtime
+    torch.testing.assert_close(quick.network.features(images), exact.network.features(images), atol=0.1, rtol=0)
+
+
 def test_a_kept_graph_serves_only_its_own_weights_and_a_damaged_one_is_made_again(tmp_path, monkeypatch):
     first, second = (saved(tmp_path / str(seed), "foundation", "test_vit", seed) for seed in (0, 1))
     expected = thriftseg.load(first, "cpu").probabilities(IMAGES[0])
@@ -84,7 +92,7 @@ def test_an_int8_copy_is_used_only_beside_the_weights_that_it_was_made_from(tmp_
     model = thriftseg.load(folder := saved(tmp_path / "model", "foundation", "test_vit"), "cpu")
     with conversion.trunk_inputs(model.network) as inputs:
         list(model.predict_many(IMAGES))
-    graph = int8.quantised(model.network.trunk().graph, inputs, transformer=True)
+    graph = int8.quantised(model.network.trunk().graph, inputs)
     int8.save_int8(graph, folder, file_hash(folder / WEIGHTS_FILE))
     assert thriftseg.load(folder, "cpu").runtime.startswith("int8")
     assert_near_exact(folder, thriftseg.load(folder, "cpu"), 0.05)

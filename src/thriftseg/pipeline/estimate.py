@@ -25,6 +25,8 @@ STUDY_SECONDS, STAGE_SECONDS, TRAINING_SECONDS = 60, 1.5, 2
 """Imports, the short stages and the report; DVC's own time; and building and saving a network."""
 SECONDS_PER_WEIGHT_BYTE = 5e-8
 """Each arm's weights are copied, hashed, loaded and compiled several times."""
+LEAST_STEP_SECONDS = 0.01
+"""Python and the loader take about this long, however quick the device."""
 OPENVINO_SHARE = 0.6
 LABEL_SECONDS_PER_PIXEL = 6e-8
 """From logits to a scored mask."""
@@ -95,14 +97,10 @@ def estimate(plans: dict[str, StagePlan], data: DataSize, cores: int) -> Estimat
             measured, recipe = _measure(plan.architecture, data.classes), plan.recipe
             frozen = isinstance(plan, FinetunePlan) and plan.method.cached_views
             steps = recipe.total_steps(pool if isinstance(plan, PretrainPlan) else len(data.train))
-            step = (
-                measured.head_seconds_per_pixel / Frozen.work
-                if frozen
-                else (1 + BACKWARD_SHARE) * measured.seconds_per_pixel
-            )
-            seconds[stage] = fits * (
-                TRAINING_SECONDS + steps * recipe.batch_size * recipe.size**2 * step * plan.method.work
-            )
+            whole = (1 + BACKWARD_SHARE) * measured.seconds_per_pixel
+            per_pixel = plan.method.work * (measured.head_seconds_per_pixel / Frozen.work if frozen else whole)
+            step = max(recipe.batch_size * recipe.size**2 * per_pixel, LEAST_STEP_SECONDS)
+            seconds[stage] = fits * (TRAINING_SECONDS + steps * step)
             seconds[stage] += SECONDS_PER_WEIGHT_BYTE * measured.weight_bytes * bool(frozen)
             weights[plan.architecture.encoder] = measured.weight_bytes
             kept_bytes += (1 + fits) * measured.weight_bytes * (not frozen)

@@ -39,18 +39,18 @@ def processes_in(project):
     return [p for p in psutil.process_iter(["cwd"]) if p.info["cwd"] == str(project.root)]
 
 
-def checkpoint_files(project, pattern):
-    return {(file, file.stat().st_mtime_ns) for file in project.root.glob(f".thriftseg/resume/*/*/{pattern}")}
+def checkpoint_files(project, pattern, training=""):
+    return {(file, file.stat().st_mtime_ns) for file in project.root.glob(f".thriftseg/resume/*{training}/*/{pattern}")}
 
 
-def await_checkpoint(project, process, pattern="latest.pt"):
+def await_checkpoint(project, process, pattern="latest.pt", training=""):
     def is_new():
         try:
-            return checkpoint_files(project, pattern) - before or process.poll() is not None
+            return checkpoint_files(project, pattern, training) - before or process.poll() is not None
         except FileNotFoundError:
             return False
 
-    before = checkpoint_files(project, pattern)
+    before = checkpoint_files(project, pattern, training)
     wait_for(is_new, 0.002)
 
 
@@ -76,17 +76,18 @@ def test_twenty_kills_change_no_result_and_no_tracked_point(undisturbed, tmp_pat
     chance = random.Random(0)
     moments = [("download", 0.05)] * 2 + [("split", 0.3)] * 3 + [("normalize", 0.05)]
     for training in STAGES[4:6]:
-        moments += [(training, 2), *[(training, "latest.pt"), (training, "latest.pt.partial")] * 2]
+        moments += [*[(training, "latest.pt"), (training, "latest.pt.partial")] * 2, (training, 2)]
     moments += [("score", 2), ("score", "scores"), *[("aggregate", 1.5)] * 2]
     resumed = 0
     for target, moment in moments:
         with start(project, "thriftseg", "run") as dvc:
             begun = (re.match(r"Stage \d+ of at most \d+: (\S+)", line) for line in dvc.stdout)
-            assert any(STAGES.index(match[1]) >= STAGES.index(target) for match in begun if match)
+            first = "pretrain@cc" if "latest" in str(moment) else target  # whose stage runs the fine-tuning too
+            assert any(STAGES.index(match[1]) >= STAGES.index(first) for match in begun if match)
             if moment == "scores":
                 wait_for((project.root / RESULTS[2]).exists)
             elif isinstance(moment, str):
-                await_checkpoint(project, dvc, moment)
+                await_checkpoint(project, dvc, moment, target)
             else:
                 time.sleep(chance.uniform(0, moment))
             os.killpg(dvc.pid, signal.SIGKILL)
@@ -98,6 +99,20 @@ def test_twenty_kills_change_no_result_and_no_tracked_point(undisturbed, tmp_pat
         assert (project.root / name).read_bytes() == (undisturbed.root / name).read_bytes(), name
     assert tracked(project) == tracked(undisturbed)
     assert not checkpoint_files(project, "*")
+
+
+def test_kills_change_nothing_when_trainings_run_side_by_side(undisturbed, tmp_path):
+    project = new_project(tmp_path, f"data.source={undisturbed.images}", "skip=[none, imagenet, barlow, orig]")
+    said = ""
+    for training in STAGES[4:6]:
+        process = start(project, "thriftseg", "run", OMP_NUM_THREADS="2")
+        await_checkpoint(project, process, training=training)
+        os.killpg(process.pid, signal.SIGKILL)
+        said += process.communicate()[0]
+        wait_for(lambda: not processes_in(project))
+    assert "Beside it" in said and "finetune@cc-0: resuming" in project.run("thriftseg", "run", OMP_NUM_THREADS="2")
+    for name in RESULTS[:4]:
+        assert (project.root / name).read_bytes() == (undisturbed.root / name).read_bytes(), name
 
 
 def test_a_signal_to_the_whole_job_saves_and_leaves_no_worker_and_new_settings_start_afresh(tmp_path):

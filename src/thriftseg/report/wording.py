@@ -104,7 +104,8 @@ def remarks(study: StudyResults, comparison: Comparison) -> list[str]:
     lines = []
     if (single := [arm.name for arm in comparison.arms if len(arm.runs) == 1]) and not comparison.sparse_test:
         which = "" if len(single) == len(comparison.arms) else f" for {some_of(single, MOST_NAMES)}"
-        lines.append(f"One seed{which}: seed variation is unmeasured, and the intervals cover the test images alone.")
+        images = "images" if comparison.folds else "test images"
+        lines.append(f"One seed{which}: seed variation is unmeasured, and the intervals cover the {images} alone.")
     if comparison.groups == 1 and not comparison.sparse_test:
         what = (
             "One test image: variation between images"

@@ -27,6 +27,8 @@ SECONDS_PER_WEIGHT_BYTE = 5e-8
 """Each arm's weights are copied, hashed, loaded and compiled several times."""
 LEAST_STEP_SECONDS = 0.01
 """Python and the loader take about this long, however quick the device."""
+BUSY_SHARE = 0.9
+"""Of the time, since the last training leaves other cores idle."""
 OPENVINO_SHARE = 0.6
 LABEL_SECONDS_PER_PIXEL = 6e-8
 """From logits to a scored mask."""
@@ -73,7 +75,7 @@ class Estimate(NamedTuple):
 
     @property
     def total_seconds(self) -> float:
-        return STUDY_SECONDS + sum(self.seconds.values()) + self.features_seconds
+        return (STUDY_SECONDS + sum(self.seconds.values()) + self.features_seconds) / BUSY_SHARE
 
 
 def estimate(plans: dict[str, StagePlan], data: DataSize, cores: int) -> Estimate:

@@ -18,8 +18,6 @@ from thriftseg.studies.study import Study
 Typed = dict[str, Any]
 FEW_LABELS = 100
 MINUTES, MINUTES_WITH_MORE_LABELS = 10, 20
-PLANNED_SHARE = 0.9
-"""Of the time, since the estimate errs and the last training leaves other cores idle."""
 BYTES_A_MINUTE = 600e6
 """A short study should not fill a disk with features."""
 MOST_TEXTURES = 8
@@ -45,7 +43,7 @@ def within_time(chosen: Typed, asked: Typed, splits: Splits, classes: int, minut
     train = splits.labelled["train"]
     few = len(train) <= FEW_LABELS
     minutes = minutes or (MINUTES if few else MINUTES_WITH_MORE_LABELS)
-    seconds, disk = 60 * PLANNED_SHARE * minutes, min(disk, round(BYTES_A_MINUTE * minutes))
+    seconds, disk = 60 * minutes, min(disk, round(BYTES_A_MINUTE * minutes))
     decoder = "blend" if all(item.sparse for item in train) else "texture" if classes <= MOST_TEXTURES else "detail"
     dinov2 = {"decoder": decoder} | ({"steps": 300, "batch_size": 8} if few else {})
     unet = {} if "unet" in asked.get("finetune", {}) else {"runs": "none"}

@@ -1,6 +1,7 @@
 """The few-labels study on data that gives no splits."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -12,10 +13,9 @@ import thriftseg
 from tests.data.drawn_data import photo, regions, save
 from tests.methods.conftest import tiny
 from tests.methods.running import first_batch, run_stage
-from thriftseg.data.index import LABELLED_INDEX, PIXELS, LabelledIndex
-from thriftseg.data.packs import Pack
+from thriftseg.data.index import LABELLED_INDEX, LabelledIndex
 from thriftseg.formats.labels import VOID
-from thriftseg.formats.scores import Score, fold_file, pixel_counts
+from thriftseg.formats.scores import fold_file
 from thriftseg.methods.student.task import PSEUDO_INDEX, PseudoLabels, pseudo_folder
 from thriftseg.pipeline import finetune
 from thriftseg.pipeline.in_process import own_root, run_study
@@ -38,6 +38,7 @@ def plans(tmp_path_factory):
         if number < LABELLED:
             save(root / f"photos/masks/p{number}_a.png", mask)
     save(root / "photos/images/p0_b.png", photo(99))
+    torch.manual_seed(0)
     for name in ("test_vit", "test_resnet"):
         safetensors.torch.save_file(timm.create_model(name).state_dict(), root / f"{name}.safetensors")
     study = tiny(
@@ -79,19 +80,18 @@ def test_the_model_that_is_handed_over_had_every_label_and_every_label_scored_it
 
 
 @pytest.mark.parametrize("stage", ["dinov2@100-0", "unet@100-0"])
-def test_an_image_is_scored_by_its_folds_model(plans, stage):
-    index, plan = LabelledIndex.read(LABELLED_INDEX), plans[stage]
-    score, scorer = Score.read(workspace.scored(plan.out) / "scores/plain.json"), Scorer(plan)
-    number = index.folds[1].held_out[0]
-
-    def counts():
-        truth = index.held_out("val").samples[number, 0]["mask"]
-        return pixel_counts(truth, scorer.segmenter.predict(Pack(PIXELS)[number]), 3)
-
-    recorded, of_final_model = score.test.counts[score.test.names.index(index.images[number].name)], counts()
-    scorer.network.load_state_dict(safetensors.torch.load_file(fold_file(plan.out, 1)), strict=False)
-    assert np.abs(counts() - recorded).sum() < np.abs(of_final_model - recorded).sum()
-    assert np.abs(counts() - recorded).max() <= 3
+def test_an_image_is_scored_by_its_folds_model(plans, stage, tmp_path):
+    index, plan = LabelledIndex.read(LABELLED_INDEX), plans[stage].model_copy(update={"out": tmp_path / "run"})
+    shutil.copytree(plans[stage].out, plan.out)
+    for fold in range(3):  # each fold's model then predicts the class of its own number
+        tensors = safetensors.torch.load(fold_file(plan.out, fold).read_bytes())
+        safetensors.torch.save_file(tensors | {"head.bias": 1000 * torch.eye(3)[fold]}, fold_file(plan.out, fold))
+    scorer = Scorer(plan)
+    final = scorer.network.head.bias.clone()
+    scored = scorer.count("test")
+    predicted = dict(zip(scored.names, scored.array()[:, 2].argmax(1).tolist(), strict=True))
+    assert predicted == {index.images[n].name: number for number, fold in enumerate(index.folds) for n in fold.held_out}
+    assert scorer.network.head.bias.equal(final)
 
 
 def test_no_fold_is_taught_by_its_held_out_images_or_their_group(plans):

@@ -5,12 +5,13 @@ import torch
 from tests.methods.running import first_batch, run_stage, scores_of
 from thriftseg.data.index import LABELLED_INDEX, PIXELS, LabelledIndex
 from thriftseg.data.packs import Pack
+from thriftseg.data.sampling.mixing import cutmix
 from thriftseg.data.splitting.budgets import training_numbers
 from thriftseg.formats.card import WEIGHTS_FILE, ModelCard
 from thriftseg.formats.labels import PADDING, VOID
 from thriftseg.formats.scores import Score
 from thriftseg.inference.segmenter import Segmenter
-from thriftseg.methods.consistency.task import _complementary_dropout, _cutmix
+from thriftseg.methods.consistency.task import _complementary_dropout
 from thriftseg.methods.frozen.views import View, patch_tiles
 from thriftseg.methods.frozen.windows import Windows
 from thriftseg.methods.student.task import PseudoLabels, _balanced
@@ -144,7 +145,7 @@ def test_consistency_learns_from_confident_pixels_and_its_teacher_trails_the_stu
 def test_cutmix_moves_labels_with_pixels_and_dropout_is_complementary():
     seeds = torch.arange(40)
     labels = seeds.byte()[:, None, None].expand(-1, 32, 32)
-    images, mixed = _cutmix(labels[..., None].expand(-1, -1, -1, 3), labels, seeds, 0)
+    images, mixed = cutmix(labels[..., None].expand(-1, -1, -1, 3), labels, seeds, 0)
     assert images[..., 0].equal(mixed)
     assert 10 < (mixed != labels).flatten(1).any(1).sum() < 30
     first, second = _complementary_dropout(seeds, 16).chunk(2)

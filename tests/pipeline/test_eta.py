@@ -16,6 +16,6 @@ def test_the_time_left_follows_the_pace_so_far(pace):
 
 @pytest.mark.parametrize("first", ["a", "b"])
 def test_features_are_done_with_whichever_frozen_stage_runs_first(first):
-    forecast = Forecast(made_at=0, seconds={"a": 20, "b": 20}, features_seconds=300, frozen=["a", "b"])
+    forecast = Forecast(made_at=0, seconds={"a": 20, "b": 20}, features_seconds=300, frozen={"a": 300, "b": 300})
     assert forecast.seconds_left(set(), now=0) == 340
     assert forecast.seconds_left({first}, now=320) == 20

@@ -30,12 +30,21 @@ class CachedFoundation(Network):
         return self.network.decode(features.to(images.device).permute(0, 3, 1, 2), images)
 
 
+class Caching(CachedFoundation):
+    """Fills the cache with what a prediction would need, and predicts nothing."""
+
+    def coarse(self, images: Tensor) -> Tensor:
+        for image in images:
+            self.cache.file_of(image)
+        return images[:, :1, :: self.size_multiple, :: self.size_multiple]
+
+
 class FeatureCache:
     def __init__(self, network: Foundation, bands: int, device: torch.device) -> None:
-        self._encoding = network
+        self.encoder, self.in_openvino = network.encoder, False
         sharing = {id(weight): weight for weight in network.parameters()}  # only the modules are swapped
         if device.type == "cpu" and accelerate(quicker := copy.deepcopy(network, sharing), bands):
-            self._encoding = quicker
+            self.encoder, self.in_openvino = quicker.encoder, True
         self._folder = state_folder("features")
         # What the encoder makes of one small image stands for its weights, its code and its arithmetic.
         shape = bands, 3 * network.size_multiple, 4 * network.size_multiple
@@ -44,7 +53,7 @@ class FeatureCache:
         remove_unused(self._folder)
 
     def file_of(self, image: Tensor) -> Path:
-        """(h, w, channels) of one normalised (3, H, W) image; alone, since a batch's size can change the last bits."""
+        """(h, w, channels) of a normalised (bands, H, W) image; alone, as a batch's size can change the last bits."""
         key = self._identity.copy()
         key.update(repr(image.shape).encode())
         key.update(image.permute(1, 2, 0).contiguous().cpu().numpy().data)
@@ -60,5 +69,5 @@ class FeatureCache:
     @torch.no_grad()
     def _compute(self, image: Tensor) -> NDArray[np.float16]:
         with autocast(image.device, autocast_dtype(image.device)):
-            features = self._encoding.features(image[None].contiguous(memory_format=torch.channels_last))[0]
+            features = self.encoder(image[None].contiguous(memory_format=torch.channels_last))[0]
         return features.permute(1, 2, 0).half().contiguous().cpu().numpy()

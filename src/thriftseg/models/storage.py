@@ -74,6 +74,15 @@ def check_fit(tensors: Mapping[str, Tensor], wanted: Mapping[str, Tensor], sourc
         raise ThriftsegError(f"{source}: its tensors do not fit {target}: {'; '.join(found)}")
 
 
+def load_learnt(network: Network, file: Path) -> None:
+    """The file has all of the network's tensors, or all but a frozen encoder's."""
+    tensors = read_tensors(file)
+    whole = any(map(is_encoders, tensors))
+    wanted = {name: tensor for name, tensor in network.state_dict().items() if whole or not is_encoders(name)}
+    check_fit(tensors, wanted, file, "this network")
+    network.load_state_dict(tensors, strict=False)
+
+
 def load_model(folder: Path) -> tuple[ModelCard, Network]:
     """The network is on the CPU, in evaluation mode."""
     if not (folder / CARD_FILE).is_file():

@@ -4,6 +4,7 @@ import math
 import timeit
 from collections.abc import Callable
 from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
 import torch
@@ -11,7 +12,7 @@ from torch import Tensor
 
 from thriftseg.formats.card import Architecture, Scale
 from thriftseg.losses.segmentation import segmentation_losses
-from thriftseg.methods.frozen.settings import ZOOMS, Frozen
+from thriftseg.methods.frozen.settings import ZOOMS, Frozen, pool_zoom
 from thriftseg.models.networks import build_network
 from thriftseg.models.networks.foundation import Foundation
 from thriftseg.models.storage import SkipRandomInit
@@ -61,6 +62,8 @@ class DataSize(NamedTuple):
     test: Shapes
     pool: Shapes
     """As they are packed, before any arm's scale."""
+    pool_train: int
+    """How many of those pre-training learns from."""
     classes: int
     folds: int
 
@@ -70,6 +73,8 @@ class Estimate(NamedTuple):
     """Of each stage that runs a network."""
     features_seconds: float
     """Spent by whichever stages with a frozen encoder run first."""
+    own_features_seconds: dict[str, float]
+    """What each of those would spend on them by itself."""
     kept_bytes: int
     """Of cached features, and of the weights that DVC and MLflow each keep."""
 
@@ -85,6 +90,7 @@ def estimate(plans: dict[str, StagePlan], data: DataSize, cores: int) -> Estimat
     scored, fits, pool = data.val + data.test * (not data.folds), data.folds + 1, len(data.pool or data.train)
     seconds, kept_bytes, weights = {}, 0, dict[str, int]()
     cached: dict[object, tuple[Measured, list[int]]] = {}
+    own_features = {}
 
     def predicting(plan: FinetunePlan, shapes: Shapes, *, from_cache: bool = True) -> float:
         measured, sizes = _measure(plan.architecture, data.classes), _pixels(plan.scale, shapes)
@@ -98,7 +104,7 @@ def estimate(plans: dict[str, StagePlan], data: DataSize, cores: int) -> Estimat
         if isinstance(plan, PretrainPlan | FinetunePlan):
             measured, recipe = _measure(plan.architecture, data.classes), plan.recipe
             frozen = isinstance(plan, FinetunePlan) and plan.method.cached_views
-            steps = recipe.total_steps(pool if isinstance(plan, PretrainPlan) else len(data.train))
+            steps = recipe.total_steps((isinstance(plan, PretrainPlan) and data.pool_train) or len(data.train))
             whole = (1 + BACKWARD_SHARE) * measured.seconds_per_pixel
             per_pixel = plan.method.work * (measured.head_seconds_per_pixel / Frozen.work if frozen else whole)
             step = max(recipe.batch_size * recipe.size**2 * per_pixel, LEAST_STEP_SECONDS)
@@ -109,7 +115,9 @@ def estimate(plans: dict[str, StagePlan], data: DataSize, cores: int) -> Estimat
         if isinstance(plan, FinetunePlan):
             seconds[stage] += predicting(plan, data.val) * plan.recipe.validations * (not data.folds)
             key = plan.architecture.encoder, measured.feature_bytes_per_pixel, plan.scale
-            cached |= {(key, part): (measured, sizes) for part, sizes in _cached_sizes(plan, data, scored).items()}
+            parts = _cached_sizes(plan, data, scored)
+            cached |= {(key, part): (measured, sizes) for part, sizes in parts.items()}
+            own_features[stage] = sum(map(measured.seconds, chain(*parts.values()))) * runtime_share / ranks
         elif isinstance(plan, TeachPlan):
             slowest = max(predicting(teacher, data.val, from_cache=False) for teacher in plan.trainings) / len(data.val)
             choosing = sum(predicting(teacher, data.val) for teacher in plan.trainings)
@@ -123,18 +131,20 @@ def estimate(plans: dict[str, StagePlan], data: DataSize, cores: int) -> Estimat
     kept_bytes += round(sum(measured.feature_bytes_per_pixel * sum(sizes) for measured, sizes in cached.values()))
     features_seconds = sum(sum(map(measured.seconds, sizes)) for measured, sizes in cached.values())
     seconds = {stage: work / ranks + STAGE_SECONDS for stage, work in seconds.items()}
-    return Estimate(seconds, features_seconds * runtime_share / ranks, kept_bytes)
+    return Estimate(seconds, features_seconds * runtime_share / ranks, own_features, kept_bytes)
 
 
 def _cached_sizes(plan: FinetunePlan, data: DataSize, scored: Shapes) -> dict[object, list[int]]:
     """The pixels of each image whose features it caches, in parts that other arms may share."""
     if not plan.method.cached_views:
         return {}
-    parts: dict[object, list[int]] = {"scored": _pixels(plan.scale, scored)}
+    # With folds, the scored images are the first view, unless packing has resized them.
+    is_first_view = data.folds and plan.scale.factor in (None, plan.magnify)
+    parts: dict[object, list[int]] = {} if is_first_view else {"scored": _pixels(plan.scale, scored)}
     for view in range(plan.method.cached_views):
         parts[view] = _pixels(plan.scale, data.train, ZOOMS[view % len(ZOOMS)])
     if images := plan.method.cached_pool:
-        parts["pool", images] = _pixels(plan.stored_scale, data.pool[:images], 1 if plan.scale.factor else ZOOMS[1])
+        parts["pool", images] = _pixels(plan.stored_scale, data.pool[:images], pool_zoom(plan.scale))
     return parts
 
 

@@ -6,7 +6,7 @@ DVC chooses the order and skips what is cached, so stages count themselves, in t
 import time
 from collections.abc import Sequence
 
-from thriftseg.data.index import LABELLED_INDEX, PIXELS, POOL_PIXELS, LabelledIndex
+from thriftseg.data.index import LABELLED_INDEX, PIXELS, POOL_PIXELS, LabelledIndex, pool
 from thriftseg.data.packs import Pack
 from thriftseg.formats.records import Record
 from thriftseg.formats.splits import SPLITS
@@ -26,8 +26,11 @@ class Forecast(Record):
     made_at: float
     seconds: dict[str, float]
     features_seconds: float = 0
-    frozen: list[str] = []
-    """The stages of which the first to run computes the features."""
+    frozen: dict[str, float] = {}
+    """The stages of which the first to run computes the features, with the seconds of those that it needs itself."""
+
+    def seconds_alone(self, stage: str) -> float:
+        return self.seconds[stage] + self.frozen.get(stage, 0)
 
     def seconds_left(self, finished: set[str], now: float) -> float:
         done = sum(seconds for stage, seconds in self.seconds.items() if stage in finished)
@@ -42,10 +45,8 @@ def announce(stage: str, context: Context, *, forecast: bool, beside: Sequence[s
     (STARTED / stage).touch()
     line = f"Stage {len(finished) + 1} of at most {len(context.stages)}: {stage}"
     if forecast:
-        if not FORECAST_FILE.exists():
-            _make_forecast(context).write(FORECAST_FILE)
         early = set(EARLY.read_text().split()) if EARLY.exists() else set()
-        left = Forecast.read(FORECAST_FILE).seconds_left(finished | early, time.time())
+        left = read_forecast(context).seconds_left(finished | early, time.time())
         EARLY.write_text(" ".join(early.union(beside)))
         line += f" (about {duration(left)} left in all, less what is cached)"
     others = ", ".join(beside) if len(beside) <= MOST_NAMED else f"{len(beside)} more trainings"
@@ -54,6 +55,12 @@ def announce(stage: str, context: Context, *, forecast: bool, beside: Sequence[s
 
 def read_plans(context: Context) -> dict[str, StagePlan]:
     return {stage: read_plan(kind, workspace.PLANS / f"{stage}.json") for stage, kind in context.stages.items()}
+
+
+def read_forecast(context: Context) -> Forecast:
+    if not FORECAST_FILE.exists():
+        _make_forecast(context).write(FORECAST_FILE)
+    return Forecast.read(FORECAST_FILE)
 
 
 def _make_forecast(context: Context) -> Forecast:
@@ -70,14 +77,8 @@ def _make_forecast(context: Context) -> Forecast:
     index, stored = LabelledIndex.read(LABELLED_INDEX), Pack(PIXELS).index.shapes
     shapes = [(round(shape[0] / scale), round(shape[1] / scale)) for shape in stored]
     train, val, test = ([shapes[number] for number in index.numbers(split)] for split in SPLITS)
-    size = DataSize(
-        train,
-        val,
-        test,
-        [(shape[0], shape[1]) for shape in Pack(POOL_PIXELS).index.shapes],
-        len(index.classes),
-        len(index.folds),
-    )
-    seconds, features_seconds, _ = estimate(plans, size, torch.get_num_threads())
-    frozen = [stage for stage, plan in finetunings.items() if plan.method.cached_views]
+    unlabelled = [(shape[0], shape[1]) for shape in Pack(POOL_PIXELS).index.shapes]
+    size = DataSize(train, val, test, unlabelled, len(pool("train")), len(index.classes), len(index.folds))
+    seconds, features_seconds, own, _ = estimate(plans, size, torch.get_num_threads())
+    frozen = {stage: own[stage] for stage, plan in finetunings.items() if plan.method.cached_views}
     return Forecast(made_at=time.time(), seconds=seconds, features_seconds=features_seconds, frozen=frozen)

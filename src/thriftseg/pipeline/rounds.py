@@ -16,7 +16,7 @@ from thriftseg.data.index import LABELLED_INDEX, LabelledIndex, pool
 from thriftseg.errors import ThriftsegError
 from thriftseg.formats.records import Record
 from thriftseg.pipeline import ahead, cores
-from thriftseg.pipeline.eta import announce, read_plans
+from thriftseg.pipeline.eta import announce, read_forecast, read_plans
 from thriftseg.pipeline.job import files_hash, fingerprint_of
 from thriftseg.pipeline.placement import Placement, place_all, this_machine
 from thriftseg.runtime.console import say
@@ -53,7 +53,7 @@ def run(stage: str, context: Context, execute: Callable[..., None]) -> None:
         return _train(stage, plans, context, execute)
     ranks = local_ranks()
     for _ in range(ATTEMPTS):  # another experiment that runs at once may take the output first
-        count = _prepare(stage, plans, ranks, partial(_run_ahead, stage, plans, context, execute))
+        count = _prepare(stage, plans, ranks, context, partial(_run_ahead, stage, plans, context, execute))
         announce(stage, context, forecast=True, beside=[name for name in Round.read(ROUND_FILE).queue if name != stage])
         if not ranks and count == 1:
             _train(stage, plans, context, execute)
@@ -64,44 +64,53 @@ def run(stage: str, context: Context, execute: Callable[..., None]) -> None:
     raise ThriftsegError(f"{stage} left no output in {state_folder('ahead')}, which every node must see")
 
 
-def _prepare(stage: str, plans: dict[str, StagePlan], ranks: int, run_ahead: Callable[..., None]) -> int:
-    """Returns how many ranks to start."""
+def _prepare(stage: str, plans: dict[str, StagePlan], ranks: int, context: Context, run_ahead: Callable) -> int:
+    """Writes the round, and returns how many ranks to start."""
     index = LabelledIndex.read(LABELLED_INDEX)
     if ROUND_FILE.exists():  # `plan` empties its folder
         placements = Round.read(ROUND_FILE).placements
     else:
         sizes = len(index.numbers("train")), len(pool("train")), len(index.classes)
         placements = place_all(plans, this_machine(ranks), *sizes)
-    lengths = {name: placed.pixels for name, placed in placements.items()}
-    threads, all_cores = (
-        Threads() if ranks else _threads(stage, plans, lengths, len(index.classes)),
-        torch.get_num_threads(),
-    )
+    lengths, all_cores = {name: placed.pixels for name, placed in placements.items()}, torch.get_num_threads()
+    threads = Threads() if ranks else _threads(stage, plans, lengths, len(index.classes))
     of = {name: threads.by_stage.get(name, all_cores) for name in placements}
-    # One that takes every core would leave a single rank for the rest of its round.
-    alike = [name for name in of if not placements[name].slices and (of[name] == all_cores) == (of[stage] == all_cores)]
-    others, later = [], []
+    queue = [stage]
     if not placements[stage].slices:
+        # One that takes every core would leave a single rank for the rest of its round.
+        alike = [n for n in of if not placements[n].slices and (of[n] == all_cores) == (of[stage] == all_cores)]
         remove_unused(state_folder("ahead"))
-        whole_study, outputs = not _is_only_part_asked_for(plans), ahead.Outputs(plans, stage)
-        for name, plan in plans.items() if whole_study else ():
-            if isinstance(plan, WeightsPlan) and not plan.out.exists() and outputs.is_due(plan):
-                run_ahead(name, wait=False)
-        outputs = ahead.Outputs(plans, stage)
-        others = [name for name in alike if name != stage and outputs.is_due(plans[name])]
-        if whole_study:
-            coming = {plans[name].out for name in (stage, *others)}
-            later = [name for name in alike if of[name] == of[stage] and outputs.waits_only_for(plans[name], coming)]
-        else:
+        if _is_only_part_asked_for(plans):
+            others, later = _due(stage, plans, alike), []
             others = ahead.no_longer_than(stage, others, lengths, (ranks or all_cores // of[stage]) - 1)
-    queue = sorted([stage, *others], key=lambda name: (-of[name], plans[name].kind != "pretrain", -lengths[name]))
-    queue += later
+        else:
+            others, later = _rest_of_study(stage, plans, alike, run_ahead)
+        seconds = read_forecast(context).seconds_alone  # the longest go first, so that the ranks end together
+        queue = sorted([stage, *others], key=lambda name: (-of[name], plans[name].kind != "pretrain", -seconds(name)))
+        queue += [name for name in later if of[name] == of[stage]]
     Round(placements=placements, queue=queue, threads=threads).write(ROUND_FILE)
     shutil.rmtree(CLAIMS, ignore_errors=True)
     CLAIMS.mkdir()
     if ranks:
         return placements[stage].slices or min(ranks, len(queue))
     return cores.side_by_side([of[name] for name in queue], all_cores)
+
+
+def _due(stage: str, plans: dict[str, StagePlan], names: list[str]) -> list[str]:
+    outputs = ahead.Outputs(plans, stage)
+    return [name for name in names if name != stage and outputs.is_due(plans[name])]
+
+
+def _rest_of_study(
+    stage: str, plans: dict[str, StagePlan], trainings: list[str], run_ahead: Callable
+) -> tuple[list[str], list[str]]:
+    """Those of the trainings that can start now, once their weights are fetched, and those that start from these."""
+    lacking = [name for name, plan in plans.items() if isinstance(plan, WeightsPlan) and not plan.out.exists()]
+    for name in _due(stage, plans, lacking):
+        run_ahead(name, wait=False)
+    others, outputs = _due(stage, plans, trainings), ahead.Outputs(plans, stage)
+    coming = {plans[name].out for name in (stage, *others)}
+    return others, [name for name in trainings if outputs.waits_only_for(plans[name], coming)]
 
 
 def _threads(stage: str, plans: dict[str, StagePlan], lengths: dict[str, float], classes: int) -> Threads:

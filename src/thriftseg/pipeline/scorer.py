@@ -1,5 +1,6 @@
 """Scores a trained model on val and test, as `predict` would use it: on images and masks at their own size."""
 
+import copy
 import io
 import time
 from collections.abc import Iterator, Sequence
@@ -14,16 +15,17 @@ from thriftseg.data.catalog import Pixels
 from thriftseg.data.images import upright_values
 from thriftseg.data.index import LABELLED_INDEX, ORIGINAL_FILES, PIXELS, LabelledIndex
 from thriftseg.data.packs import Pack
-from thriftseg.formats.card import WEIGHTS_FILE
+from thriftseg.formats.card import ENCODER_FILE, WEIGHTS_FILE
 from thriftseg.formats.scores import MODEL_FOLDER, SplitCounts, fold_file, pixel_counts
 from thriftseg.formats.splits import Split
 from thriftseg.inference.segmenter import Segmenter
 from thriftseg.models.conversion import accelerate
-from thriftseg.models.feature_cache import CachedFoundation, FeatureCache
+from thriftseg.models.feature_cache import CachedFoundation, Caching, FeatureCache
 from thriftseg.models.networks.foundation import Foundation
-from thriftseg.models.storage import load_model, read_tensors
+from thriftseg.models.storage import load_learnt, load_model
 from thriftseg.pipeline.pictures import save_predictions, save_validation_sheet, shrunk
 from thriftseg.runtime.console import Progress
+from thriftseg.runtime.files import file_hash
 from thriftseg.runtime.hardware import default_device, describe
 from thriftseg.studies.plans import FinetunePlan
 from thriftseg.training.ranks import Ranks
@@ -31,6 +33,9 @@ from thriftseg.training.ranks import Ranks
 TIMED_IMAGES, TIMED_SECONDS = 7, 2
 _speeds: dict[object, tuple[float, str]] = {}
 """Models that differ only in their weights are timed once."""
+_caches: dict[object, FeatureCache] = {}
+KEPT_CACHES = 2
+"""Most models share a frozen encoder with others, and compiling one takes seconds."""
 
 
 class Scorer:
@@ -42,10 +47,17 @@ class Scorer:
         self._name, network = f"{training.arm}, seed {training.seed}", self.network
         network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         if training.method.cached_views and isinstance(network, Foundation):
-            network = CachedFoundation(network, FeatureCache(network, self.card.architecture.bands, self.device))
+            network = CachedFoundation(network, self._feature_cache(network))
         elif isinstance(network, Foundation) and self.device.type == "cpu" and not self.index.folds:
             accelerate(network, self.card.architecture.bands)  # for other networks, converting costs what it saves
         self.segmenter = Segmenter(self.card, network, self.device)
+
+    def _feature_cache(self, network: Foundation) -> FeatureCache:
+        key = self.card.architecture.encoder, tuple(network.encoder.picks), file_hash(self._model / ENCODER_FILE)
+        _caches[key] = _caches.pop(key, None) or FeatureCache(network, self.card.architecture.bands, self.device)
+        for old in list(_caches)[:-KEPT_CACHES]:
+            del _caches[old]
+        return _caches[key]
 
     def count(self, split: Split, variant: str = "plain", pictures: Path | None = None) -> SplitCounts:
         """With folds, each image is predicted by the model that it did not teach, whichever the split."""
@@ -66,17 +78,17 @@ class Scorer:
 
     def _predictions(self, split: Split, crf: bool) -> Iterator[Pixels]:
         for number, fold in enumerate(self.index.folds):
-            self.network.load_state_dict(read_tensors(fold_file(self._model.parent, number)), strict=False)
+            load_learnt(self.network, fold_file(self._model.parent, number))
             yield from self.segmenter.predict_many(self.images(fold.held_out), crf=crf)
         if self.index.folds:
-            self.network.load_state_dict(read_tensors(self._model / WEIGHTS_FILE), strict=False)
+            load_learnt(self.network, self._model / WEIGHTS_FILE)
         else:
             yield from self.segmenter.predict_many(self.images(self.index.numbers(split)), crf=crf)
 
     def speed(self) -> tuple[float, str]:
         """The median seconds for a few test images, one at a time as `predict` runs them; and on what."""
         if (kind := (self.card.architecture, self.card.scale, self.index.split_hash)) not in _speeds:
-            segmenter, times = Segmenter.load(self._model), []
+            segmenter, times = self._uncached(), []
             for number, image in enumerate(self.images(self.index.numbers("test")[:TIMED_IMAGES])):
                 if not number:
                     segmenter.predict(image)  # which compiles
@@ -88,9 +100,19 @@ class Scorer:
             _speeds[kind] = float(np.median(times)), describe(self.device, segmenter.runtime)
         return _speeds[kind]
 
+    def _uncached(self) -> Segmenter:
+        if not isinstance(cached := self.segmenter.network, CachedFoundation):
+            return Segmenter.load(self._model)
+        network = copy.deepcopy(self.network, {id(self.network.encoder): cached.cache.encoder})
+        segmenter = Segmenter(self.card, network, self.device)
+        segmenter.runtime += " in OpenVINO" * cached.cache.in_openvino
+        return segmenter
+
     def cache_features(self, numbers: Sequence[int]) -> None:
-        for image in self.images(numbers):
-            self.segmenter.predict(image)
+        if isinstance(cached := self.segmenter.network, CachedFoundation):
+            segmenter = Segmenter(self.card, Caching(cached.network, cached.cache), self.device)
+            for image in self.images(numbers):
+                segmenter.predict(image)
 
     def images(self, numbers: Sequence[int]) -> Iterator[Pixels]:
         files, stored = Pack(ORIGINAL_FILES), Pack(PIXELS)

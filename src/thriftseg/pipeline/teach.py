@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from thriftseg.data import index
 from thriftseg.data.catalog import Pixels
@@ -13,7 +15,7 @@ from thriftseg.formats.labels import VOID
 from thriftseg.formats.scores import MODEL_FOLDER, fold_file
 from thriftseg.inference.segmenter import Segmenter
 from thriftseg.methods.student.task import PSEUDO_INDEX, PSEUDO_MASKS, PseudoLabels, pseudo_folder
-from thriftseg.models.storage import load_model, read_tensors
+from thriftseg.models.storage import load_learnt, load_model
 from thriftseg.pipeline.job import Job
 from thriftseg.pipeline.scorer import Scorer
 from thriftseg.runtime.console import Progress
@@ -67,11 +69,18 @@ def _labels(
     trained = training.out
     (card, network), pool = load_model(trained / MODEL_FOLDER), index.pool()
     if fold is not None:
-        network.load_state_dict(read_tensors(fold_file(trained, fold)), strict=False)
+        load_learnt(network, fold_file(trained, fold))
     card = card.model_copy(update={"scale": training.stored_scale})
     teacher = Segmenter.quickest(card, network.to(device := default_device()), device)
     with Progress(f"Labelling the pool with {trained.name}", len(numbers)) as progress:
         for number in numbers:
-            confidence, labels = teacher.probabilities(pool[number, 0]["image"]).max(0)
-            yield labels.masked_fill(confidence < least_confidence, VOID).byte().cpu().numpy()
+            yield drawn_labels(teacher.probabilities(pool[number, 0]["image"]), least_confidence, number)
             progress.advance()
+
+
+def drawn_labels(probabilities: Tensor, least_confidence: float, seed: int) -> Pixels:
+    """Each pixel's class is drawn by lot, so that a plain mask carries soft targets: doubt shows as a mixture."""
+    odds = probabilities.square().cumsum(0)  # squaring takes out what label smoothing gave to every class
+    lots = torch.from_numpy(np.random.default_rng(seed).random(odds.shape[1:], np.float32)).to(odds) * odds[-1]
+    labels = (odds[:-1] <= lots).sum(0, dtype=torch.uint8)
+    return labels.masked_fill(probabilities.amax(0) < least_confidence, VOID).cpu().numpy()

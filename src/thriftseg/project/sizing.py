@@ -29,7 +29,7 @@ POOL_IMAGES = 100, 300, 1000
 def cost_of(study: Study, splits: Splits, classes: int) -> Estimate:
     train, val, test = ([(item.height, item.width) for item in splits.scored(split)] for split in SPLITS)
     pool = [pool_sizes(item, study.data)[1] for item in chain(*splits.pool.values())]
-    size = DataSize(train, val, test, pool, classes, len(splits.folds))
+    size = DataSize(train, val, test, pool, len(splits.pool["train"]), classes, len(splits.folds))
     return estimate(study.stages(), size, torch.get_num_threads())
 
 
@@ -51,18 +51,18 @@ def within_time(chosen: Typed, asked: Typed, splits: Splits, classes: int, minut
     chosen = overlay(
         overlay(chosen, {"finetune": least, "arms": {"linear": {"decoder": "linear", "steps": 250}}}), asked
     )
-    for choices in _additions(study, sum(map(len, splits.pool.values())), few):
+    for choices in _additions(study, chosen, sum(map(len, splits.pool.values())), few):
         for addition in choices:
             larger = overlay(overlay(chosen, addition), asked)
             cost = cost_of(settings_from(larger, "--set"), splits, classes)
             if cost.total_seconds <= seconds and cost.kept_bytes <= disk:
-                chosen = larger
+                chosen |= larger
                 break
     return chosen
 
 
-def _additions(study: FewLabelsStudy, pool: int, few: bool) -> Iterator[list[Typed]]:
-    """Each is a list of choices, of which the first that fits is taken."""
+def _additions(study: FewLabelsStudy, chosen: Typed, pool: int, few: bool) -> Iterator[list[Typed]]:
+    """Each is a list of choices, of which the first that fits is added to `chosen` before the next is asked for."""
     may_download = study.finetune.dinov2.encoder == SMALL and "dinov2" not in study.weights.files
     encoders: list[Typed] = [{"encoder": BASE}] * may_download + [{"network": "foundation"}]
     taught = {"method": "self_training", "pool_images": POOL_IMAGES[0]}
@@ -77,6 +77,12 @@ def _additions(study: FewLabelsStudy, pool: int, few: bool) -> Iterator[list[Typ
         yield [{"finetune": {"dinov2": {"views": 4}}}]
     if pool > POOL_IMAGES[0]:
         yield [{"arms": {"self-training": taught | {"pool_images": images}}} for images in POOL_IMAGES[:0:-1]]
-    yield [{"finetune": {"budgets": budgets}} for budgets in ([25, 50, 100], [50, 100])]
+    yield [overlay(_with_budgets(chosen), {"finetune": {"budgets": each}}) for each in ([25, 50, 100], [25, 100])]
     yield [{"finetune": {"seeds": seeds}} for seeds in ([0, 1, 2], [0, 1])]
     yield [{"finetune": {"unet": {"runs": "full", "steps": 3000}}}]
+
+
+def _with_budgets(chosen: Typed) -> Typed:
+    """The curve that matters is the likely winner's."""
+    strongest = next((name for name in ("self-training", "base") if name in chosen["arms"]), None)
+    return {"finetune": {"dinov2": {"runs": "full"}}, "arms": {strongest: {"runs": "all"}}} if strongest else {}

@@ -6,10 +6,13 @@ import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
 
 KEPT_UNUSED_SECONDS = 7 * 24 * 3600
+LARGE_BYTES = 2**24
+"""A smaller file could be written again within one tick of the clock."""
 
 
 @contextmanager
@@ -61,6 +64,14 @@ def keep_newest(home: Path, folders: int) -> None:
 
 
 def file_hash(path: Path) -> str:
+    """Large weights are asked about several times in one process, and read once."""
+    facts = path.stat()
+    read = _hash if facts.st_size >= LARGE_BYTES else _hash.__wrapped__
+    return read(path, facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns)
+
+
+@lru_cache(256)
+def _hash(path: Path, *version: int) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

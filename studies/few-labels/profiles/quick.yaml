@@ -89,7 +89,7 @@ finetune:
 student:
   runs: none
   model: unet
-  confidence: 0.7
+  confidence: 0.4
   labelled_share: 0.1
   pool_images: all
   steps: 4500

@@ -1,7 +1,7 @@
 """One pass over a catalog's files: the few facts that later steps need of each, and everything that is wrong."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -50,6 +50,10 @@ class Surveyed:
     @property
     def short_digest(self) -> str:
         return self.digest[:16]
+
+
+def classes_in(items: Iterable[Surveyed]) -> set[int]:
+    return {label for item in items for label, pixels in enumerate(item.class_pixels) if pixels}
 
 
 @dataclass

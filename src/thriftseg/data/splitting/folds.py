@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from thriftseg.data.checking.survey import Surveyed
+from thriftseg.data.checking.survey import Surveyed, classes_in
 from thriftseg.data.splitting.placement import Placement
 from thriftseg.data.splitting.stratify import lot
 from thriftseg.formats.splits import SPLITS
@@ -37,7 +37,7 @@ def deal_folds(placement: Placement) -> list[FoldImages]:
 def _dealt(placement: Placement, groups: list[list[int]]) -> list[list[int]]:
     """Groups with the rarest classes go first, each to the fold that has least of its rarest, so all folds learn it."""
     items, settings = placement.items, placement.settings
-    classes = [{c for n in group for c, pixels in enumerate(items[n].class_pixels) if pixels} for group in groups]
+    classes = [classes_in(items[n] for n in group) for group in groups]
     frequency = Counter(label for present in classes for label in present)
     rarest = [min(present, key=lambda label: (frequency[label], label), default=0) for present in classes]
     folds: list[list[int]] = [[] for _ in range(min(settings.folds or 0, len(groups)))]

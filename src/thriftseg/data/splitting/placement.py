@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from thriftseg.data.checking.survey import Surveyed
+from thriftseg.data.checking.survey import Surveyed, classes_in
 from thriftseg.data.splitting.groups import Kinship
 from thriftseg.data.splitting.splits_file import row_for
 from thriftseg.data.splitting.stratify import Group, stratify
@@ -197,7 +197,7 @@ class Placement:
             self.places |= dict.fromkeys(part, split)
 
     def _as_group(self, part: list[int], split: Split | None) -> Group:
-        classes = frozenset(label for n in part for label, pixels in enumerate(self.items[n].class_pixels) if pixels)
+        classes = frozenset(classes_in(self.items[n] for n in part))
         return Group(self.items[part[0]].sample.name, len(part), classes, split)
 
     def _open_gaps(self, new: set[int]) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from thriftseg.data.catalog import LeftOut, Problem
 from thriftseg.data.checking.problems import Blocker, stop_on
-from thriftseg.data.checking.survey import Survey, Surveyed
+from thriftseg.data.checking.survey import Survey, Surveyed, classes_in
 from thriftseg.data.splitting.folds import FoldImages, deal_folds
 from thriftseg.data.splitting.placement import HELD_OUT, HELD_OUT_PERCENT, Placement
 from thriftseg.data.splitting.splits_file import SplitsFile, row_for
@@ -172,17 +172,13 @@ def _report_folds(placement: Placement, splits: Splits, classes: list[LabelClass
     unlearnt, flattering = set(), set()
     for held_out, barred in splits.folds:
         taught = [item for item in train if item not in barred]
-        unlearnt |= _classes_in(held_out) - _classes_in(taught)
+        unlearnt |= classes_in(held_out) - classes_in(taught)
         flattering |= placement.kinship.near(numbers[item] for item in held_out).keys() & map(numbers.get, taught)
     if unlearnt:
         names = some_of([classes[label].name for label in sorted(unlearnt)], 20)
         splits.notes.append(f"Classes that lie in one fold only score 0, though the final model learns them: {names}.")
     if flattering:
         splits.notes.append(f"Scores may flatter: images with a near-duplicate in another fold: {len(flattering)}.")
-
-
-def _classes_in(items: list[Surveyed]) -> set[int]:
-    return {label for item in items for label, pixels in enumerate(item.class_pixels) if pixels}
 
 
 def _report_coverage(placement: Placement, splits: Splits, classes: list[LabelClass]) -> None:
@@ -193,7 +189,7 @@ def _report_coverage(placement: Placement, splits: Splits, classes: list[LabelCl
         hint = "; add some, or move some there in splits.csv" if placement.rows else ""
         splits.problems.append(Blocker(source, message + hint))
         return
-    present = {split: _classes_in(items) for split, items in splits.labelled.items()}
+    present = {split: classes_in(items) for split, items in splits.labelled.items()}
     for split in SPLITS:
         if missing := [classes[label].name for label in sorted(set().union(*present.values()) - present[split])]:
             message = f"classes missing from {split}: {some_of(missing, 20)}"

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from thriftseg.data.sampling.augment import Augmentation, strong_colours
+from thriftseg.data.sampling.mixing import cutmix
 from thriftseg.data.sampling.noise import uniform
 from thriftseg.data.sampling.samples import Key, Samples
 from thriftseg.formats.labels import PADDING, VOID
@@ -21,8 +22,6 @@ from thriftseg.models.networks.foundation import Foundation
 from thriftseg.models.resizing import resize
 from thriftseg.training.averaging import follow
 from thriftseg.training.task import Batch, Step
-
-CUTMIX_AREA = (0.02, 0.4)
 
 
 @dataclass
@@ -74,7 +73,7 @@ class ConsistencyTask(SupervisedTask):
             confidence, labels = (torch.cat(parts) for parts in zip(*best, strict=True))
             labels = labels.byte().masked_fill(confidence < self.method.confidence, VOID)
             labels = labels.masked_fill(batch["padding"], PADDING)
-        views = [_cutmix(batch["strong"][:, side], labels, batch["seed"], side) for side in (0, 1)]
+        views = [cutmix(batch["strong"][:, side], labels, batch["seed"], side) for side in (0, 1)]
         strong, labels = (torch.cat(parts) for parts in zip(*views, strict=True))
         images = self.normalise(strong)
         features = self.student.features(images)
@@ -86,20 +85,6 @@ class ConsistencyTask(SupervisedTask):
 
     def after_step(self, step: Step) -> None:
         follow(self.network.state_dict(), self.student.state_dict(), self.method.ema_decay, step.number)
-
-
-def _cutmix(images: Tensor, labels: Tensor, seeds: Tensor, stream: int) -> tuple[Tensor, Tensor]:
-    """Half of the (B, S, S, 3) images get a box from another image, with its labels."""
-    chance, area, aspect, down, across = uniform(seeds, stream, 5, 1).unbind(1)
-    area = CUTMIX_AREA[0] + area * (CUTMIX_AREA[1] - CUTMIX_AREA[0])
-    places = (torch.arange(images.shape[1], device=images.device) + 0.5) / images.shape[1]
-
-    def span(start: Tensor, stretch: Tensor) -> Tensor:
-        length = (area * stretch).sqrt().clamp(max=1)
-        return (places >= start * (1 - length)) & (places < start * (1 - length) + length) & (chance < 0.5)
-
-    box = span(down, 3 ** (2 * aspect - 1))[:, :, None] & span(across, 3 ** (1 - 2 * aspect))[:, None]
-    return torch.where(box[..., None], images.roll(1, 0), images), torch.where(box, labels.roll(1, 0), labels)
 
 
 def _complementary_dropout(seeds: Tensor, channels: int) -> Tensor:

@@ -17,6 +17,7 @@ from thriftseg.methods.frozen.windows import Windows
 from thriftseg.methods.supervised.task import FinetuningSetup, SupervisedTask
 from thriftseg.models.feature_cache import CachedFoundation, FeatureCache
 from thriftseg.models.networks.foundation import Foundation
+from thriftseg.models.storage import is_encoders
 from thriftseg.runtime.console import Progress
 from thriftseg.runtime.hardware import default_device
 from thriftseg.training.launch import is_launched
@@ -76,7 +77,7 @@ class FrozenTask(SupervisedTask):
         patches = np.concatenate([samples[number, seed]["features"][::2, ::2] for seed, number in enumerate(numbers)])
         variance, mean = torch.var_mean(torch.from_numpy(patches).float(), (0, 1))
         norm.load_state_dict({"running_mean": mean, "running_var": variance}, strict=False)
-        self.train()
+        norm.eval()
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -87,7 +88,7 @@ class FrozenTask(SupervisedTask):
         return super().parameter_groups()[:1]
 
     def learnt_state(self) -> dict[str, Tensor]:
-        return {name: tensor for name, tensor in self.state_dict().items() if ".encoder." not in name}
+        return {name: tensor for name, tensor in self.state_dict().items() if not is_encoders(name.partition(".")[2])}
 
     def forward(self, batch: Batch, step: Step) -> dict[str, Tensor]:
         images = _jittered(self.normalise(batch["image"]), batch["seed"])

@@ -13,11 +13,14 @@ import torch
 from thriftseg.data.catalog import Pixels
 from thriftseg.data.resize import resize_image, resize_labels
 from thriftseg.formats.card import Scale
+from thriftseg.inference.logits import tile_spans, tile_unit
 from thriftseg.inference.pixels import rescale
 from thriftseg.methods.frozen.settings import ZOOMS
 from thriftseg.models.feature_cache import CachedFoundation
 from thriftseg.models.normaliser import Normaliser
 
+Spans = tuple[tuple[int, int], ...]
+"""A tile's patches, down and across."""
 PLAIN_VIEWS = 2
 """Later ones have other colours too."""
 GAMMA, BRIGHTNESS, TINT = 0.25, 0.2, 0.05
@@ -40,9 +43,9 @@ class Viewer(NamedTuple):
     def tiles(self, image: Pixels, mask: Pixels, view: int, zoom: float | None = None) -> Iterator[View]:
         """One for all but a large image."""
         patch, decoder = self.cached.size_multiple, self.cached.network.decoder
-        # Each overhead image starts at a turn of its own, so that even two views of each show every direction.
+        # Each overhead image goes on from a turn of its own, so that even two views of each show every direction.
         own = zlib.crc32(image[0].tobytes() + image[len(image) // 2].tobytes())
-        turns = (own + view // 2 + view % 2) * self.overhead
+        turns = (own + view // 2 + view % 2) * (self.overhead and view > 0)
         image, mask = (np.ascontiguousarray(np.rot90(a[:, ::-1] if view % 2 else a, turns)) for a in (image, mask))
         size = self.cached.working_size(self.scale, *mask.shape)
         rows, columns = (math.ceil((zoom or ZOOMS[view % len(ZOOMS)]) * (side // patch)) for side in size)
@@ -51,13 +54,25 @@ class Viewer(NamedTuple):
         scaled = scaled if view < PLAIN_VIEWS else _recoloured(scaled, np.random.default_rng([own, view]))
         shown = resize_image(scaled, rows * decoder.pixels, columns * decoder.pixels)
         labels = resize_labels(mask, rows * decoder.cells, columns * decoder.cells)
-        for spans in patch_tiles(rows, columns, self.cached.tile_side // patch):
+        tiles = self._predicted_tiles if view == 0 and zoom is None else self._plain_tiles
+        for spans in tiles(rows, columns):
             whole, pixels, cells = (
                 tuple(slice(start * unit, end * unit) for start, end in spans)
                 for unit in (patch, decoder.pixels, decoder.cells)
             )
             tile = self.normalise(torch.tensor(scaled[whole], device=self.normalise.mean.device)[None])
             yield View(self.cached.cache.file_of(tile[0]), shown[pixels], labels[cells])
+
+    def _plain_tiles(self, rows: int, columns: int) -> Iterator[Spans]:
+        return patch_tiles(rows, columns, self.cached.tile_side // self.cached.size_multiple)
+
+    def _predicted_tiles(self, rows: int, columns: int) -> Iterator[Spans]:
+        """They overlap, but scoring needs these very ones."""
+        patch, side = self.cached.size_multiple, self.cached.tile_side
+        if not self.cached.needs_tiles((rows * patch, columns * patch)):
+            return self._plain_tiles(rows, columns)
+        spans = (tile_spans(length * patch, side, tile_unit(patch)) for length in (rows, columns))
+        return product(*([(start // patch, end // patch) for start, end in axis] for axis in spans))
 
 
 def _recoloured(image: Pixels, random: np.random.Generator) -> Pixels:
@@ -70,8 +85,7 @@ def _recoloured(image: Pixels, random: np.random.Generator) -> Pixels:
     return (255 * table).round().astype(np.uint8)[image, np.arange(bands)]
 
 
-def patch_tiles(rows: int, columns: int, side: int) -> Iterator[tuple[tuple[int, int], ...]]:
-    """Each tile's spans of patches, down and across."""
+def patch_tiles(rows: int, columns: int, side: int) -> Iterator[Spans]:
     counts = (1, 1) if rows * columns <= side**2 else (math.ceil(rows / side), math.ceil(columns / side))
     down, across = (np.linspace(0, n, count + 1).astype(int) for n, count in zip((rows, columns), counts, strict=True))
     return product(pairwise(down.tolist()), pairwise(across.tolist()))

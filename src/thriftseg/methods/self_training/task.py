@@ -14,7 +14,7 @@ from torch.nn import functional as F
 from thriftseg.data.sampling.samples import Key, Samples
 from thriftseg.formats.labels import PADDING, VOID
 from thriftseg.losses.reduction import full_precision
-from thriftseg.methods.frozen.settings import ZOOMS
+from thriftseg.methods.frozen.settings import pool_zoom
 from thriftseg.methods.frozen.task import FrozenTask
 from thriftseg.methods.frozen.views import View
 from thriftseg.methods.frozen.windows import Windows
@@ -63,16 +63,12 @@ class SelfTrainingTask(FrozenTask):
             self.training_samples = _WithPool(self.training_samples, allowed)
 
     def _pool_views(self, pool: Samples, number: int) -> Iterator[View]:
-        """A whole image is seen small, which is cheap; a crop at `data.scale` as it is."""
         image = pool[number, 0]["image"]
-        return self.viewer.tiles(
-            image, np.full(image.shape[:2], VOID, np.uint8), 0, 1 if self.card.scale.factor else ZOOMS[1]
-        )
+        return self.viewer.tiles(image, np.full(image.shape[:2], VOID, np.uint8), 0, pool_zoom(self.card.scale))
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
-        if hasattr(self, "teacher"):
-            self.teacher.eval()
+        self.teacher.eval()
         return self
 
     def forward(self, batch: Batch, step: Step) -> dict[str, Tensor]:

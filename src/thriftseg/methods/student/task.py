@@ -6,14 +6,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from thriftseg.data.index import pool
 from thriftseg.data.packs import Pack
+from thriftseg.data.sampling.mixing import cutmix
 from thriftseg.data.sampling.samples import Crops, Joined, Key, Samples, Subset
 from thriftseg.formats.records import Record
 from thriftseg.methods.student.settings import Student
 from thriftseg.methods.supervised.task import FinetuningSetup, SupervisedTask
 from thriftseg.runtime.workspace import PSEUDO_LABELS
+from thriftseg.training.task import Batch, Step
 
 PSEUDO_INDEX, PSEUDO_MASKS = "index.json", "masks"
 MOST_REPEATS = 4
@@ -55,6 +58,10 @@ class StudentTask(SupervisedTask):
             taught = Subset(labelled, _balanced(index.classes))
             repeats = math.ceil(len(taught) * share / (1 - share) / len(setup.train))
             self.training_samples = Crops(Joined(taught, *[setup.train] * repeats), self.augmentation())
+
+    def forward(self, batch: Batch, step: Step) -> dict[str, Tensor]:
+        images, masks = cutmix(batch["image"], batch["mask"], batch["seed"], 0)
+        return super().forward(batch | {"image": images, "mask": masks}, step)
 
 
 def _balanced(classes: list[list[int]]) -> list[int]:

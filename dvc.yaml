@@ -51,7 +51,7 @@ stages:
       outs:
       - data/generated/pretrained/${item}
   pretrain:
-    foreach: [barlow, orig, cc, has]
+    foreach: [barlow, orig, cc, has, distill]
     do:
       cmd: python ${scripts}/pretrain.py data/generated/plan/pretrain@${item}.json
       deps:
@@ -63,7 +63,7 @@ stages:
       - data/generated/pretrained/${item}
   finetune:
     matrix:
-      arm: [none, imagenet, barlow, orig, cc, has]
+      arm: [none, imagenet, barlow, orig, cc, has, distill]
       seed: ${finetune.seeds}
     cmd: python ${scripts}/finetune.py data/generated/plan/finetune@${key}.json
     deps:
@@ -73,6 +73,19 @@ stages:
     - data/generated/pretrained/${item.arm}
     outs:
     - data/generated/runs/${key}
+  budget:
+    matrix:
+      arm: [none, imagenet, barlow, orig, cc, has, distill]
+      budget: ${finetune.budgets}
+      seed: ${finetune.seeds}
+    cmd: python ${scripts}/finetune.py data/generated/plan/budget@${key}.json
+    deps:
+    - data/generated/plan/budget@${key}.json
+    - data/generated/packs/images
+    - data/generated/packs/masks
+    - data/generated/pretrained/${item.arm}
+    outs:
+    - data/generated/runs/budget-${key}
   arm_weights:
     foreach: ${arms}
     do:

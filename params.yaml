@@ -23,14 +23,16 @@ data:
   overhead: false            # true adds vertical flips and quarter turns
 
 encoder: null                # a timm name
-skip: []                     # arms to leave out: none, imagenet, barlow, orig, cc, has
+skip: null                   # arms to leave out: none, imagenet, barlow, orig, cc, has, distill
 weights:
   files:
     imagenet: null           # a local copy, for a machine that can't download it
+    teacher: null            # and of distill's teacher
 
 pretrain:
-  corruption: all            # all, one of orig, cc and has, or a list
+  corruption: null           # all, one of orig, cc and has, or a list
   seed: 0
+  repeats: null              # how many times each pre-training runs; the seeds of finetune take them in turn
   start: random              # random or imagenet
   pool_fraction: 1
   cutout:
@@ -67,9 +69,27 @@ pretrain:
     projector: null
     redundancy_weight: 0.005
     cutout: false            # true applies cc to both views
+  distill:                   # the U-Net learns a frozen vision transformer's features
+    enabled: null
+    start: imagenet          # random or imagenet
+    teacher: vit_small_patch14_dinov2
+    teacher_side: null       # the short side at which the teacher sees each image
+    steps: null
+    batch_size: null
+    size: null
+    optimiser: adamw
+    learning_rate: null
+    encoder_rate: null
+    weight_decay: 0.01
+    decay: cosine
+    final_rate: 0.01
+    warmup: 0.05
+    validations: null
+    precision: auto
 
 finetune:
   seeds: [0, 1, 2]
+  budgets: []                # smaller percentages of the training labels to try too, such as [25, 50]
   epochs: null
   batch_size: null
   size: null

@@ -26,6 +26,7 @@ skip: []
 pretrain:
   corruption: all
   seed: 0
+  repeats: 1
   start: random
   pool_fraction: 1
   cutout:
@@ -62,9 +63,27 @@ pretrain:
     projector: [256, 256, 256]
     redundancy_weight: 0.005
     cutout: false
+  distill:
+    enabled: false
+    start: imagenet
+    teacher: vit_small_patch14_dinov2
+    teacher_side: 112
+    steps: 150
+    batch_size: 16
+    size: 64
+    optimiser: adamw
+    learning_rate: 0.002
+    encoder_rate: 0.0003
+    weight_decay: 0.01
+    decay: cosine
+    final_rate: 0.01
+    warmup: 0.05
+    validations: 4
+    precision: auto
 
 finetune:
   seeds: [0, 1, 2]
+  budgets: []
   epochs: 30
   batch_size: 16
   size: 64

@@ -21,11 +21,12 @@ data:
   overhead: false
 
 encoder: resnet34
-skip: []
+skip: [barlow]               # from random weights, 21 classes are beyond a CPU
 
 pretrain:
-  corruption: all
+  corruption: []
   seed: 0
+  repeats: 1
   start: random
   pool_fraction: 1
   cutout:
@@ -62,9 +63,27 @@ pretrain:
     projector: [1024, 1024, 1024]
     redundancy_weight: 0.005
     cutout: false
+  distill:
+    enabled: true
+    start: imagenet
+    teacher: vit_small_patch14_dinov2
+    teacher_side: 224
+    steps: 1600
+    batch_size: 16
+    size: 128
+    optimiser: adamw
+    learning_rate: 0.002
+    encoder_rate: 0.0003
+    weight_decay: 0.01
+    decay: cosine
+    final_rate: 0.01
+    warmup: 0.05
+    validations: 8
+    precision: auto
 
 finetune:
   seeds: [0, 1, 2]
+  budgets: []
   epochs: 30
   batch_size: 16
   size: 128

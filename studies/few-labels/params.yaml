@@ -96,7 +96,7 @@ finetune:
 student:                     # learns from the best model's labels for the unlabelled images
   runs: null                 # full, single or none
   model: unet                # unet or dinov2
-  confidence: 0.7
+  confidence: 0.4
   labelled_share: 0.1
   pool_images: all
   steps: null

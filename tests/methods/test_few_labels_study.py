@@ -19,6 +19,7 @@ from thriftseg.models.networks.foundation import Foundation
 from thriftseg.models.storage import load_model, read_tensors
 from thriftseg.pipeline.finetune import Tasks
 from thriftseg.pipeline.job import Job
+from thriftseg.pipeline.teach import drawn_labels
 from thriftseg.runtime import workspace
 from thriftseg.tracking.event_log import EventLog
 from thriftseg.training.task import Step
@@ -150,3 +151,10 @@ def test_cutmix_moves_labels_with_pixels_and_dropout_is_complementary():
     assert 10 < (mixed != labels).flatten(1).any(1).sum() < 30
     first, second = _complementary_dropout(seeds, 16).chunk(2)
     assert (first + second == 2).all() and set(first.unique().tolist()) == {0, 1, 2}
+
+
+def test_a_teachers_doubt_shows_as_a_mixture_of_labels():
+    probabilities = torch.tensor([[0.6, 0.98, 0.34], [0.3, 0.01, 0.33], [0.1, 0.01, 0.33]])[..., None]
+    doubtful, sure, unknown = drawn_labels(probabilities.expand(-1, -1, 5000), 0.4, 0)
+    assert np.bincount(doubtful) / 5000 == pytest.approx(np.array([36, 9, 1]) / 46, abs=0.02)
+    assert (sure == 0).mean() > 0.998 and (unknown == 255).all()

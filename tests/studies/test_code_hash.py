@@ -45,7 +45,7 @@ def before(plans):
         ("losses/segmentation.py", "= 1e-3", "= 1e-4", FINETUNINGS),
         ("losses/barlow.py", "1e-5", "1e-4", {"pretrain@barlow"}),
         ("methods/reconstruction/settings.py", "round(low), 1", "round(low), 2", PRETRAININGS),
-        ("methods/consistency/task.py", "(0.02, 0.4)", "(0.02, 0.5)", {"consistency@100-0"}),
+        ("methods/consistency/task.py", "+ unsupervised) / 2", "+ unsupervised) / 3", {"consistency@100-0"}),
         ("crf/lattice.py", "import torch\n", "import numpy as torch\n", FINETUNINGS | {"score", "aggregate"}),
         ("inference/upsampling.py", "CRF_MARGIN = 96", "CRF_MARGIN = 90", {"score", "aggregate"}),
         ("report/wording.py", "is clearly better", "is better", {"aggregate"}),

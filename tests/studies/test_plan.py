@@ -153,7 +153,7 @@ def test_params_as_windows_saves_them():
 def test_a_setting_changes_only_the_stages_that_read_it():
     arms = ("none", "imagenet", "barlow", "orig", "cc", "has")
     assert changed_stages("finetune.epochs=2") == {f"finetune@{arm}-{seed}" for arm in arms for seed in range(3)}
-    assert changed_stages("finetune.seeds=[0,1,2,3]") == {f"finetune@{arm}-3" for arm in arms}
+    assert changed_stages("finetune.seeds=[0,1,2,3]") == {f"finetune@{arm}-3" for arm in (*arms, "distill")}
     assert changed_stages("pretrain.cutout.cells=[2,9]") == {"pretrain@has"}
     assert changed_stages("pretrain.cutout.shape=superpixel") == {"pretrain@cc"}
     assert changed_stages("pretrain.barlow.cutout=true") == {"pretrain@barlow"}
@@ -170,6 +170,10 @@ OTHER_VALUES = {
         "decoder": "detail",
         "group_by": "folder",
         "value_255": "class",
+        "mask_values": "objects",
+        "images": "{id}.jpg",
+        "masks": "{id}.png",
+        "bands": [1, 2],
         "weak_labels": "clicks",
         "scale": 0.5,
         "skip": ["none"],
@@ -179,7 +183,7 @@ OTHER_VALUES = {
     **{"network": "unet", "runs": "none", "model": "dinov2", "budgets": [10, 100], "sides": [3, 4], "cells": [3, 4]},
 }
 ALL_ARMS_ON = {
-    "pretraining": [],
+    "pretraining": ["pretrain.distill.enabled=true"],
     "scribbles": ["encoders=[resnet18, vgg16]"],
     "few-labels": ["data.weak_labels=scribbles", "finetune.consistency.runs=full"],
 }
@@ -187,8 +191,9 @@ ALL_ARMS_ON = {
 
 def another_value(name, value):
     key = name.rpartition(".")[2]
-    if key in ("encoder", "optimiser", "decay", "start") and isinstance(value, str):
+    if key in ("encoder", "teacher", "optimiser", "decay", "start") and isinstance(value, str):
         swaps = {"resnet18": "resnet34", "lars": "adam", "cosine": "poly", "poly": "cosine", "random": "imagenet"}
+        swaps |= {"imagenet": "random"}
         return swaps.get(value) or OTHER_VALUES.get(key) or value.replace("small", "base")
     if key in OTHER_VALUES or isinstance(value, list):
         return OTHER_VALUES.get(key) or [*value, 7]

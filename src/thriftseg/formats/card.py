@@ -1,5 +1,6 @@
 """The JSON half of a saved model. Reading it needs no torch."""
 
+from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -11,6 +12,11 @@ CARD_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"
 ENCODER_FILE = "encoder.safetensors"
 """Optional: a frozen encoder's tensors apart from the rest, so that DVC keeps one copy for all runs."""
+
+
+def repeat_folder(pretrained: Path, repeat: int) -> Path:
+    """A pre-training's first repeat is its folder itself."""
+    return pretrained / "repeats" / str(repeat) if repeat else pretrained
 
 
 class Normalisation(Record):

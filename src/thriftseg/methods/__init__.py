@@ -8,4 +8,5 @@ METHODS = (
     "student",
     "reconstruction",
     "barlow",
+    "distill",
 )

@@ -29,6 +29,11 @@ class Method(Record):
 class PretrainingMethod(Method):
     """Learns from the unlabelled pool. Its task is a `PretrainingTask`."""
 
+    @property
+    def taught_by(self) -> tuple[str, int] | None:
+        """The published transformer that it learns from, and the short side at which that sees the pool."""
+        return None
+
 
 class FinetuningMethod(Method):
     """Learns from masks or weak labels. Its task is a `SupervisedTask`."""

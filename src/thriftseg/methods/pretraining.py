@@ -1,5 +1,6 @@
 from abc import abstractmethod
 from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar, Literal
 
 from torch import Tensor, nn
@@ -19,6 +20,8 @@ class PretrainingSetup:
     """What the starting weights expect."""
     colours: Normalisation
     """The pool's own."""
+    teacher: Path | None = None
+    """A pretrained folder, for a method that is `taught_by` one."""
 
 
 class PretrainingTask(Task):

@@ -2,6 +2,8 @@
 
 import copy
 import hashlib
+import random
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -71,3 +73,8 @@ class FeatureCache:
         with autocast(image.device, autocast_dtype(image.device)):
             features = self.encoder(image[None].contiguous(memory_format=torch.channels_last))[0]
         return features.permute(1, 2, 0).half().contiguous().cpu().numpy()
+
+
+def shuffled(numbers: Sequence[int]) -> list[int]:
+    """In an order of its own, so that trainings side by side each compute a share and find the rest cached."""
+    return random.SystemRandom().sample(numbers, len(numbers))

@@ -33,6 +33,8 @@ def run(plan: AggregatePlan, job: Job) -> None:
         baseline=plan.baseline,
         deselected=plan.deselected,
         notes=Notes.read(workspace.NOTES).notes,
+        remarks=plan.remarks,
+        length_settings=plan.length_settings,
         classes=index.classes,
         settings=plan.shown_settings,
         test_sample=lambda number: (test[number, 0]["image"], test[number, 0]["mask"]),

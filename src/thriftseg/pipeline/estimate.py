@@ -15,6 +15,7 @@ from thriftseg.losses.segmentation import segmentation_losses
 from thriftseg.methods.frozen.settings import ZOOMS, Frozen, pool_zoom
 from thriftseg.models.networks import build_network
 from thriftseg.models.networks.foundation import Foundation
+from thriftseg.models.published import encoder_of
 from thriftseg.models.storage import SkipRandomInit
 from thriftseg.runtime.hardware import autocast, autocast_dtype, default_device, synchronise
 from thriftseg.studies.plans import FinetunePlan, PretrainPlan, ScorePlan, StagePlan, TeachPlan
@@ -108,10 +109,15 @@ def estimate(plans: dict[str, StagePlan], data: DataSize, cores: int) -> Estimat
             whole = (1 + BACKWARD_SHARE) * measured.seconds_per_pixel
             per_pixel = plan.method.work * (measured.head_seconds_per_pixel / Frozen.work if frozen else whole)
             step = max(recipe.batch_size * recipe.size**2 * per_pixel, LEAST_STEP_SECONDS)
-            seconds[stage] = fits * (TRAINING_SECONDS + steps * step)
+            times = plan.repeats if isinstance(plan, PretrainPlan) else fits
+            seconds[stage] = times * (TRAINING_SECONDS + steps * step)
             seconds[stage] += SECONDS_PER_WEIGHT_BYTE * measured.weight_bytes * bool(frozen)
             weights[plan.architecture.encoder] = measured.weight_bytes
-            kept_bytes += (1 + fits) * measured.weight_bytes * (not frozen)
+            kept_bytes += (1 + times) * measured.weight_bytes * (not frozen)
+        if isinstance(plan, PretrainPlan) and (taught_by := plan.method.taught_by):
+            teacher = _measure(Architecture(network="foundation", encoder=encoder_of(taught_by[0])), data.classes)
+            taught = data.pool[: data.pool_train] or data.train
+            cached[taught_by] = teacher, _pixels(Scale(short_side=taught_by[1]), taught)
         if isinstance(plan, FinetunePlan):
             seconds[stage] += predicting(plan, data.val) * plan.recipe.validations * (not data.folds)
             key = plan.architecture.encoder, measured.feature_bytes_per_pixel, plan.scale

@@ -12,6 +12,7 @@ from thriftseg.formats.records import Record
 from thriftseg.formats.splits import SPLITS
 from thriftseg.runtime import workspace
 from thriftseg.runtime.console import duration, say
+from thriftseg.studies.outlook import outlook
 from thriftseg.studies.plans import FinetunePlan, StagePlan, read_plan
 from thriftseg.tracking.run_tags import Context
 
@@ -75,6 +76,8 @@ def _make_forecast(context: Context) -> Forecast:
     first = next(iter(finetunings.values()))
     scale = first.scale.factor / first.magnify if first.scale.factor else 1
     index, stored = LabelledIndex.read(LABELLED_INDEX), Pack(PIXELS).index.shapes
+    if warning := outlook(plans, len(index.classes), len(index.numbers("train"))):
+        say(warning)
     shapes = [(round(shape[0] / scale), round(shape[1] / scale)) for shape in stored]
     train, val, test = ([shapes[number] for number in index.numbers(split)] for split in SPLITS)
     unlabelled = [(shape[0], shape[1]) for shape in Pack(POOL_PIXELS).index.shapes]

@@ -1,7 +1,6 @@
 """Trains one arm with one seed: on each fold if there are folds, and then on all of its labels."""
 
 import copy
-import shutil
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,34 +14,35 @@ from thriftseg.data.splitting.budgets import training_numbers
 from thriftseg.formats.card import (
     CARD_FILE,
     ENCODER_FILE,
-    WEIGHTS_FILE,
     ModelCard,
     Origin,
     PretrainedCard,
     StudyImages,
+    repeat_folder,
 )
 from thriftseg.formats.scores import MODEL_FOLDER, SECONDS_FILE, fold_file, measure_key, measure_name
 from thriftseg.formats.splits import SPLITS
 from thriftseg.methods.supervised.task import FinetuningSetup, SupervisedTask
 from thriftseg.models.networks import build_network
-from thriftseg.models.storage import is_encoders, save_tensors, save_weights
+from thriftseg.models.storage import is_encoders, save_weights
 from thriftseg.models.transfer import transfer
 from thriftseg.pipeline.job import Job
-from thriftseg.pipeline.training import trained, training_ranks
+from thriftseg.pipeline.training import train_aside, trained, training_ranks
 from thriftseg.runtime.console import duration, say
 from thriftseg.studies.plans import FinetunePlan
-from thriftseg.tracking.event_log import EventLog
-from thriftseg.training.checkpoints import Checkpoints
-from thriftseg.training.ranks import Ranks
 
 
 def run(plan: FinetunePlan, job: Job) -> None:
     if parent := PretrainedCard.read(plan.start / CARD_FILE).origin.fingerprint:
         job.log.descends_from(parent)
     tasks = Tasks(plan, job)
+    if plan.labels.budget and plan.recipe.epochs:  # a smaller budget trains for as many steps as all labels do
+        steps = plan.recipe.total_steps(len(tasks.index.numbers("train")))
+        plan = plan.model_copy(update={"recipe": plan.recipe.model_copy(update={"epochs": None, "steps": steps})})
     with training_ranks(job) as (ranks, checkpoints):
         for fold in range(len(tasks.index.folds)):
-            _train_fold(tasks, fold, ranks, checkpoints and Checkpoints(checkpoints.folder / str(fold)))
+            build, file = partial(tasks.build, fold), fold_file(plan.out, fold)
+            train_aside(plan, job, f"fold {fold + 1}", build, tasks.learnt, file, ranks, checkpoints)
         task, trainer = trained(plan, job, tasks.build, ranks, checkpoints)
         if not ranks.is_first:
             return
@@ -58,20 +58,6 @@ def run(plan: FinetunePlan, job: Job) -> None:
             say(f"{job.stage}: validation {measure} {position.best_score:.4f} after {duration(position.seconds)}")
 
 
-def _train_fold(tasks: "Tasks", fold: int, ranks: Ranks, checkpoints: Checkpoints | None) -> None:
-    """Its model lies with the checkpoints until the stage ends, so that a kill loses no finished fold."""
-    kept = checkpoints and checkpoints.folder / WEIGHTS_FILE
-    if not ranks.gather(kept and kept.exists())[0]:
-        job = replace(tasks.job, stage=f"{tasks.job.stage}, fold {fold + 1}", log=EventLog())
-        task, _ = trained(tasks.plan, job, partial(tasks.build, fold), ranks, checkpoints)
-        if kept:
-            tensors = task.network.state_dict()
-            save_tensors(kept, {name: tensors[name] for name in tensors if not (tasks.frozen and is_encoders(name))})
-    if kept:
-        (target := fold_file(tasks.plan.out, fold)).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(kept, target)
-
-
 class Tasks:
     """A stage's trainings, which all start from the same network."""
 
@@ -81,7 +67,11 @@ class Tasks:
         self._architecture = plan.architecture.model_copy(update={"bands": self._images.index.shapes[0][2]})
         torch.manual_seed(plan.seed)
         self._start = build_network(self._architecture, len(self.index.classes))
-        self.transferred = len(transfer(plan.start, self._start))
+        self.transferred = len(transfer(repeat_folder(plan.start, plan.start_repeat), self._start))
+
+    def learnt(self, task: SupervisedTask) -> dict[str, torch.Tensor]:
+        tensors = task.network.state_dict()
+        return {name: tensors[name] for name in tensors if not (self.frozen and is_encoders(name))}
 
     def build(self, fold: int | None = None) -> SupervisedTask:
         """Without a fold, for the model that is handed over."""

@@ -52,6 +52,7 @@ def place_all(
 def _place(stage: str, plan: PretrainPlan | FinetunePlan, machine: Machine, samples: int, classes: int) -> Placement:
     recipe = plan.recipe
     pixels = recipe.total_steps(samples) * recipe.batch_size * recipe.size**2 * plan.method.work
+    pixels *= plan.repeats if isinstance(plan, PretrainPlan) else 1
     most = min(machine.ranks, recipe.batch_size // 2)  # batch norm needs two images a rank
     is_large = machine.ranks > 0 and pixels > float(os.environ.get("THRIFTSEG_LARGE_PIXELS", LARGE_PIXELS))
     for slices in (most,) if is_large else (0, most):

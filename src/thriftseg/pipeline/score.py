@@ -23,9 +23,10 @@ from thriftseg.training.ranks import joined_ranks
 def run(plan: ScorePlan, job: Job) -> None:
     """Each model's scores are kept, so another arm or seed costs only its own, and a kill loses one model's."""
     data = files_hash([workspace.IMAGES, workspace.MASKS])
-    kept = {}
+    kept, by_labels = {}, any(training.labels.budget for training in plan.trainings)
     for training in plan.trainings:
-        key = text_hash(plan.code, plan.postprocess, training.model_dump_json(), files_hash([training.out]), data)
+        settings = plan.code, plan.postprocess, by_labels, training.model_dump_json()
+        key = text_hash(settings, files_hash([training.out]), data)
         kept[training.out] = workspace.state_folder("scores") / key
     with joined_ranks(independent=True) as ranks:
         unscored = ranks.gather([training for training in plan.trainings if not kept[training.out].exists()])[0]
@@ -34,17 +35,17 @@ def run(plan: ScorePlan, job: Job) -> None:
             with FileLock(f"{kept[training.out]}.lock"):  # another experiment may be at the same model
                 if not kept[training.out].exists():
                     with replacing_folder(kept[training.out]) as folder:
-                        _score(training, plan.postprocess, folder)
+                        _score(training, plan.postprocess, by_labels, folder)
     for training in plan.trainings if ranks.is_first else ():
         shutil.copytree(kept[training.out], workspace.scored(training.out), dirs_exist_ok=True)
         _track(training, kept[training.out], job)
 
 
-def _score(training: FinetunePlan, postprocess: bool, folder: Path) -> None:
+def _score(training: FinetunePlan, postprocess: bool, by_labels: bool, folder: Path) -> None:
     scorer = Scorer(training)
     folds, budget = len(scorer.index.folds), training.labels.budget
     labels = fmean(len(training_numbers(scorer.index, budget, training.seed, fold)) for fold in range(folds) or [None])
-    factors = training.factors | ({"labels": round(labels)} if budget else {})
+    factors = training.factors | ({"labels": round(labels)} if by_labels else {})
     for variant in ("plain", "crf") if postprocess else ("plain",):
         val = scorer.count("val", variant, folder)
         scores.Score(

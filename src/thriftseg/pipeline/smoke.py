@@ -19,16 +19,17 @@ from thriftseg.runtime import workspace
 from thriftseg.runtime.console import duration, say
 from thriftseg.settings.parsing import overlay
 from thriftseg.studies.params import settings_from
-from thriftseg.studies.plans import FinetunePlan, WeightsPlan
+from thriftseg.studies.plans import FinetunePlan, PretrainPlan, WeightsPlan
 from thriftseg.studies.study import Study
 from thriftseg.studies.template import is_checkout
 from thriftseg.tracking.run_tags import Context
 
 SMALL = {"batch_size": 4, "size": 32, "validations": 2}
 FEW_EPOCHS, FEW_STEPS = {**SMALL, "epochs": 2}, {**SMALL, "steps": 2, "short_side": 42, "runs": "single"}
+FROM_TINY_TEACHER = {**SMALL, "steps": 2, "teacher": "test_vit", "teacher_side": 32}
 TINY: dict[str, dict[str, Any]] = {
     "pretraining": {
-        "pretrain": {"reconstruction": FEW_EPOCHS, "barlow": FEW_EPOCHS},
+        "pretrain": {"reconstruction": FEW_EPOCHS, "barlow": FEW_EPOCHS, "distill": FROM_TINY_TEACHER},
         "finetune": {**FEW_EPOCHS, "seeds": [0]},
     },
     "scribbles": {"finetune": {**FEW_EPOCHS, "seeds": [0]}},
@@ -73,7 +74,9 @@ def _smoked(name: str) -> Study:
         used = {plan.method.name for study in studies for plan in study.stages().values() if hasattr(plan, "method")}
         typed["arms"] = {f"{method}-arm": _arm_for(method) for method in METHODS if method not in used}
     files = {}
-    for plan in settings_from(typed).stages().values():
+    plans = list(settings_from(typed).stages().values())
+    plans += [each for plan in plans if isinstance(plan, PretrainPlan) for each in plan.fetched.values()]
+    for plan in plans:
         if isinstance(plan, WeightsPlan) and not plan.random:
             files[plan.arm] = f"{plan.arm}.safetensors"
             safetensors.torch.save_file(timm.create_model(plan.weights).state_dict(), files[plan.arm])

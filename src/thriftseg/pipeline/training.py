@@ -1,15 +1,22 @@
 """What the two training stages share."""
 
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from pathlib import Path
 from typing import TypeVar
 
 import torch
+from torch import Tensor
 
+from thriftseg.formats.card import WEIGHTS_FILE
 from thriftseg.formats.scores import HISTORY_FILE
+from thriftseg.models.storage import save_tensors
 from thriftseg.pipeline.job import Job
 from thriftseg.runtime.hardware import default_device, describe
 from thriftseg.studies.plans import FinetunePlan, PretrainPlan
+from thriftseg.tracking.event_log import EventLog
 from thriftseg.training.checkpoints import Checkpoints, resumable
 from thriftseg.training.loop import Trainer
 from thriftseg.training.ranks import Ranks, joined_ranks
@@ -50,3 +57,25 @@ def trained(
     if ranks.is_first:
         history.write(plan.out / HISTORY_FILE, indent=None)
     return task, trainer
+
+
+def train_aside(
+    plan: PretrainPlan | FinetunePlan,
+    job: Job,
+    name: str,
+    build: Callable[[], AnyTask],
+    kept_of: Callable[[AnyTask], dict[str, Tensor]],
+    target: Path,
+    ranks: Ranks,
+    checkpoints: Checkpoints | None,
+) -> None:
+    """A fold or a repeat. Its tensors lie with the checkpoints until the stage ends, so that a kill loses none."""
+    checkpoints = checkpoints and Checkpoints(checkpoints.folder / name)
+    kept = checkpoints and checkpoints.folder / WEIGHTS_FILE
+    if not ranks.gather(kept and kept.exists())[0]:
+        task, _ = trained(plan, replace(job, stage=f"{job.stage}, {name}", log=EventLog()), build, ranks, checkpoints)
+        if kept:
+            save_tensors(kept, kept_of(task))
+    if kept:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(kept, target)

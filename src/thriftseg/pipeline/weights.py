@@ -12,6 +12,11 @@ from thriftseg.studies.plans import WeightsPlan
 
 
 def run(plan: WeightsPlan, job: Job) -> None:
+    write_start(plan)
+    job.log.artifact(plan.out / CARD_FILE, CARD_FILE)
+
+
+def write_start(plan: WeightsPlan) -> None:
     file = workspace.resolve(plan.file) if plan.file else None
     plan.out.mkdir(parents=True, exist_ok=True)
     if plan.random:
@@ -29,4 +34,3 @@ def run(plan: WeightsPlan, job: Job) -> None:
         fetch_pretrained(plan.weights, file, workspace.state_folder("weights"), plan.out, plan.arm)
     if plan.stamped:
         (plan.out / "packs.txt").write_text(files_hash(plan.stamped))
-    job.log.artifact(plan.out / CARD_FILE, CARD_FILE)

@@ -28,6 +28,7 @@ from thriftseg.runtime.gpus import visible_gpus
 from thriftseg.runtime.hardware import describe_all
 from thriftseg.settings.parsing import assigned, overlay
 from thriftseg.studies.dvc_file import DVC_FILE, dvc_text
+from thriftseg.studies.outlook import outlook
 from thriftseg.studies.params import PARAMS_FILE, read_profile, settings_from
 from thriftseg.studies.plans import FinetunePlan
 from thriftseg.studies.study import Study
@@ -139,4 +140,4 @@ def _summary(study: Study, splits: Splits, classes: int) -> str:
         f"It compares {', '.join(arms)}.\n"
         f"It needs about {byte_size(packs + cost.kept_bytes)} of disk "
         f"and {duration(cost.total_seconds)} on {describe_all()}."
-    )
+    ) + "".join(f"\n{line}" for line in [outlook(study.stages(), classes, len(splits.labelled["train"]))] if line)

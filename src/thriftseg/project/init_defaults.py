@@ -8,6 +8,7 @@ import numpy as np
 from thriftseg.data.checking.survey import Survey
 from thriftseg.data.splitting.splits import Splits
 from thriftseg.settings.recipes import Schedule
+from thriftseg.studies.outlook import hopeless_arms
 from thriftseg.studies.pretraining import PretrainingStudy
 from thriftseg.studies.scribbles import ScribblesStudy
 from thriftseg.studies.study import Study
@@ -37,6 +38,9 @@ def init_defaults(study: Study, found: Survey, splits: Splits) -> dict[str, Any]
             name: _same_steps(getattr(study.pretrain, name), PROFILE_POOL[study.profile], pool)
             for name in ("reconstruction", "barlow")
         }
+        chosen["pretrain"] |= {"distill": {"enabled": True}}
+        if not hopeless_arms(study.stages(), len(found.catalog.classes), PROFILE_LABELLED[study.profile]):
+            chosen["skip"], chosen["pretrain"]["corruption"] = [], "all"
     return chosen
 
 

@@ -32,6 +32,8 @@ from thriftseg.report.optimism import optimism
 from thriftseg.report.study import RunFolders, StudyResults
 
 Factors = dict[str, str | int]
+LEAST_LEARNT = 0.05
+"""Of the way from a trivial score to a perfect one."""
 
 
 @dataclass(frozen=True)
@@ -169,6 +171,11 @@ class Comparison:
         most = max(arm.budget for arm in self.arms)
         return sorted((arm for arm in self.arms if arm.budget == most), key=lambda arm: -arm.val_miou)
 
+    def baseline_for(self, arm: ArmResult) -> ArmResult | None:
+        """With the arm's budget, if it was run with that."""
+        name = self.baseline and f"{self.baseline.name}-{arm.budget}%"
+        return next((other for other in self.arms if other.name == name), self.baseline)
+
     def miou(self, arm: ArmResult) -> Estimate:
         return mean_over_seeds([run.test for run in arm.runs])
 
@@ -176,7 +183,17 @@ class Comparison:
         """None on sparse labels too: they can't show which model draws the better outlines."""
         if other is None or other is arm or self.sparse_test:
             return None
-        return paired_difference(arm.by_seed, other.by_seed)
+        found = paired_difference(arm.by_seed, other.by_seed)
+        return found and replace(found, telling=not (self.has_hardly_learnt(arm) and self.has_hardly_learnt(other)))
+
+    @property
+    def trivial_miou(self) -> float:
+        """Of predicting the commonest class everywhere."""
+        true = self.arms[0].runs[0].counts[:, 1].sum(0)
+        return float(true.max() / max(true.sum() * np.count_nonzero(true), 1))
+
+    def has_hardly_learnt(self, arm: ArmResult) -> bool:
+        return fmean(run.test.value for run in arm.runs) - self.trivial_miou < LEAST_LEARNT * (1 - self.trivial_miou)
 
 
 def read_arms(study: StudyResults) -> Comparison:

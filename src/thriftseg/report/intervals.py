@@ -38,10 +38,14 @@ class Estimate:
     low: float
     high: float
     seeds: int
+    telling: bool = True
+    """False for a difference between two models that have hardly learnt."""
 
     @property
     def outcome(self) -> Literal["better", "worse", "unclear"]:
         """What a difference shows."""
+        if not self.telling:
+            return "unclear"
         return "better" if self.low > 0 else "worse" if self.high < 0 else "unclear"
 
 

@@ -1,7 +1,7 @@
 """What the report is given."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,3 +36,6 @@ class StudyResults:
     """The RGB image and the true mask at an index of the test split, each at any size."""
     int8_trial: Callable[[Path, str], Path | None] | None = None
     """For the best model's folder and variant: a folder as `thriftseg.formats.int8` says, if int8 has a use."""
+    remarks: list[str] = field(default_factory=list)
+    length_settings: dict[str, str] = field(default_factory=dict)
+    """By the name of an arm, the setting that makes it train for longer."""

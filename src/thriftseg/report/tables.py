@@ -1,5 +1,6 @@
 """The report's tables, as text cells that the terminal, Markdown and the page each lay out."""
 
+import math
 from dataclasses import dataclass, field
 from statistics import fmean
 
@@ -7,6 +8,7 @@ from thriftseg.report import errors, wording
 from thriftseg.report.arms import ArmResult, Comparison
 from thriftseg.report.factors import gains, grouped, label_series, varies
 from thriftseg.report.intervals import Estimate
+from thriftseg.report.savings import savings
 from thriftseg.report.study import StudyResults
 from thriftseg.report.wording import MISSING, score
 from thriftseg.runtime.console import duration
@@ -60,10 +62,15 @@ def _difference_table(title: str, subject: str, named: list[tuple[str, Estimate 
 
 def baseline_table(comparison: Comparison) -> Table | None:
     baseline = comparison.baseline
-    named = [(arm.name, comparison.difference(arm, baseline)) for arm in comparison.arms if arm is not baseline]
+    named = [
+        (arm.name, comparison.difference(arm, comparison.baseline_for(arm)))
+        for arm in comparison.arms
+        if arm is not comparison.baseline_for(arm)
+    ]
     if not baseline or not named or comparison.sparse_test:
         return None
-    return _difference_table(f"Difference from {baseline.name}", "Arm", named)
+    alike = any(comparison.baseline_for(arm) is not baseline for arm in comparison.arms)
+    return _difference_table(f"Difference from {baseline.name}" + " with as many labels" * alike, "Arm", named)
 
 
 def gain_table(comparison: Comparison, contrast: str, title: str) -> Table | None:
@@ -101,6 +108,22 @@ def labels_table(comparison: Comparison) -> Table | None:
     return Table("mIoU by labels", caption, header, rows) if rows else None
 
 
+def savings_table(comparison: Comparison) -> Table | None:
+    if not (found := savings(comparison)) or not comparison.baseline:
+        return None
+
+    def count(labels: float, least: int, most: int) -> str:
+        return f"over {most:,}" if math.isinf(labels) else f"{round(labels):,}" if labels else f"under {least:,}"
+
+    rows = [
+        [arm.name, f"{labels:,}", "{} ({} to {})".format(*(count(each, *run_with) for each in matched))]
+        for arm, labels, matched, run_with in found
+    ]
+    name = comparison.baseline.name
+    caption = f"How many labelled images {name} needs for the same mIoU, read off its curve of mIoU by labels."
+    return Table("Labels saved", caption, ["Arm", "Its labels", f"Those of {name} (95% interval)"], rows)
+
+
 def area_table(study: StudyResults, comparison: Comparison) -> Table | None:
     rows = [
         [label.name, f"{100 * true:.2f}", f"{100 * error:.2f}", "{:+.2f} ({:+.2f} to {:+.2f})".format(*_points(bias))]
@@ -134,6 +157,7 @@ def factor_tables(comparison: Comparison) -> list[Table]:
         gain_table(comparison, "crf_loss", "Gain from the CRF loss: pce_crf over pce"),
         gain_table(comparison, "postprocessing", "Gain from CRF post-processing"),
         labels_table(comparison),
+        savings_table(comparison),
     ]
     return [table for table in tables if table]
 

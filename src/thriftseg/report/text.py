@@ -19,7 +19,7 @@ def terminal(study: StudyResults, comparison: Comparison) -> str:
         blocks.append([printable(f"{table.title}. {table.caption}"), *("  " + "  ".join(row) for row in rows)])
     best = comparison.ranked[0]
     timing = f"It takes {wording.speed(best)} an image on {wording.devices(best)}{', before the CRF' * best.crf}."
-    blocks.append([printable(line) for line in [*wording.verdict(comparison), timing]])
+    blocks.append([printable(line) for line in [*wording.verdict(study, comparison), timing]])
     blocks.append([printable(f"Note: {note}") for note in [*study.notes, *wording.remarks(study, comparison)]])
     # A redirected terminal may not be UTF-8.
     return "\n\n".join("\n".join(block) for block in blocks if block).replace(wording.MISSING, "-")
@@ -27,7 +27,7 @@ def terminal(study: StudyResults, comparison: Comparison) -> str:
 
 def markdown(study: StudyResults, comparison: Comparison) -> str:
     blocks = [f"# {_escaped(study.title)}", *(f"> **Note:** {_escaped(note)}" for note in study.notes)]
-    blocks.append(_escaped(" ".join(wording.verdict(comparison))))
+    blocks.append(_escaped(" ".join(wording.verdict(study, comparison))))
     for table in filter(None, [*_tables(comparison), area_table(study, comparison)]):
         header, *rows = _aligned([[_escaped(cell) for cell in row] for row in [table.header, *table.rows]])
         rule = ["-" * len(header[0]), *(":".rjust(max(len(cell), 2), "-") for cell in header[1:])]

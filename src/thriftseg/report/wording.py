@@ -2,6 +2,7 @@
 
 from statistics import fmean
 
+from thriftseg.report import undertraining
 from thriftseg.report.arms import ArmResult, Comparison
 from thriftseg.report.intervals import Estimate
 from thriftseg.report.study import StudyResults
@@ -24,7 +25,7 @@ def reading(estimate: Estimate | None) -> str:
     if estimate is None:
         return "no seed in common"
     if estimate.outcome == "unclear":
-        return "can't tell"
+        return "can't tell" + ": neither has learnt" * (not estimate.telling)
     return estimate.outcome + (" with this seed" if estimate.seeds == 1 else "")
 
 
@@ -42,8 +43,15 @@ def devices(arm: ArmResult) -> str:
     return ", ".join(sorted({run.cost.device for run in arm.runs}))
 
 
-def verdict(comparison: Comparison) -> list[str]:
+def verdict(study: StudyResults, comparison: Comparison) -> list[str]:
     """The choice, then its score, how sure it is and where the model lies."""
+    choice, *rest = _findings(comparison)
+    if all(map(comparison.has_hardly_learnt, comparison.ranked)):
+        choice = f"No arm has learnt enough to be used; {comparison.ranked[0].name} ranks first."
+    return [choice, *rest, *undertraining.warnings(study, comparison)]
+
+
+def _findings(comparison: Comparison) -> list[str]:
     best, *others = comparison.ranked
     miou, run = comparison.miou(best), best.best_run
     measure = f"{'out-of-fold' if comparison.folds else 'validation'} {comparison.val_measure}"
@@ -101,7 +109,7 @@ def _certainty(comparison: Comparison, best: ArmResult, runner_up: ArmResult) ->
 
 def remarks(study: StudyResults, comparison: Comparison) -> list[str]:
     """What the scores leave out."""
-    lines = []
+    lines = list(study.remarks)
     if (single := [arm.name for arm in comparison.arms if len(arm.runs) == 1]) and not comparison.sparse_test:
         which = "" if len(single) == len(comparison.arms) else f" for {some_of(single, MOST_NAMES)}"
         images = "images" if comparison.folds else "test images"

@@ -48,4 +48,6 @@ BatchSize = Annotated[int, Field(ge=2)]  # batch norm needs two samples
 CropSize = Annotated[int, Field(ge=32, le=4096)]
 Range = Annotated[tuple[Item, Item], AfterValidator(_ordered)]
 Names = Annotated[list[Item], BeforeValidator(_as_list), AfterValidator(_distinct)]
+Budgets = Names[Annotated[int, Field(ge=1, le=100, strict=True)]]
+"""Percentages of the training labels."""
 Seeds = Annotated[Names[Annotated[int, Field(ge=0, lt=2**31, strict=True)]], Field(min_length=1)]

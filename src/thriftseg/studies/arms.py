@@ -13,7 +13,7 @@ from thriftseg.methods import METHODS
 from thriftseg.methods.method import FinetuningMethod, Method, PretrainingMethod, method_named
 from thriftseg.settings.parsing import validated
 from thriftseg.settings.recipes import Finetuning, Pretraining
-from thriftseg.settings.values import Share
+from thriftseg.settings.values import Count, Share
 from thriftseg.studies.encoder_names import EncoderName, family_of
 
 Part = TypeVar("Part", bound=Record)
@@ -38,6 +38,7 @@ class ArmSettings(Finetuning):
 class PretrainSettings(Pretraining):
     seed: int = Field(ge=0, lt=2**31)
     pool_fraction: Share
+    repeats: Count
 
 
 @dataclass(frozen=True)

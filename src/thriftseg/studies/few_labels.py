@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, field_validator
+from pydantic import field_validator
 
 from thriftseg.errors import ThriftsegError
 from thriftseg.formats.card import DecoderName
@@ -13,7 +13,7 @@ from thriftseg.methods.frozen.settings import Frozen
 from thriftseg.methods.student.settings import Student
 from thriftseg.runtime.workspace import POOL, PRETRAINED, PSEUDO_LABELS, RUNS, STUDENTS, WEAK_LABELS
 from thriftseg.settings.recipes import CrfLoss, Finetuning
-from thriftseg.settings.values import Count, Names, NoneIs, Share
+from thriftseg.settings.values import Budgets, Count, NoneIs, Share
 from thriftseg.studies.arms import Runs, Typed, method_of, values_for
 from thriftseg.studies.encoder_names import EncoderName, family_of
 from thriftseg.studies.graph import Axis, Fields, Group, plans_of
@@ -54,7 +54,7 @@ class StudentSection(Section, Student):
 
 
 class Finetune(Seeded):
-    budgets: Names[Annotated[int, Field(ge=1, le=100, strict=True)]]
+    budgets: Budgets
     dinov2: Dinov2Section
     unet: UnetSection
     consistency: ConsistencySection
@@ -77,6 +77,9 @@ class FewLabelsStudy(Study):
 
     def baseline(self) -> str:
         return "linear" if "linear" in self.arms else "unet"
+
+    def section_of(self, arm: str) -> str:
+        return arm if arm == "student" else f"finetune.{arm}"
 
     def deselected(self) -> list[str]:
         return [name for name in ARMS if name != "dinov2-weak" and self.arm(name).settings.runs == "none"]

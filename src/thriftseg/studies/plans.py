@@ -1,7 +1,7 @@
 """What each stage reads from its plan file. A plan holds only what changes that stage's output."""
 
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from thriftseg.formats.card import Architecture, Scale
 from thriftseg.formats.records import Record
@@ -66,6 +66,10 @@ class PretrainPlan(StagePlan):
     method: TaggedPretraining
     pool_fraction: float
     overhead: bool
+    repeats: int = 1
+    """With seeds that count up from `seed`."""
+    fetched: dict[Literal["start", "teacher"], WeightsPlan] = {}
+    """What only this training needs. As stages, DVC would make every pre-training depend on them."""
 
 
 class Labels(Record):
@@ -88,6 +92,8 @@ class FinetunePlan(StagePlan):
     scale: Scale
     magnify: float
     overhead: bool
+    start_repeat: int = 0
+    """Which of its pre-training's repeats it starts from."""
 
     @property
     def stored_scale(self) -> Scale:
@@ -117,6 +123,9 @@ class AggregatePlan(StagePlan):
     pretrainings: dict[str, Path]
     baseline: str | None
     deselected: list[str]
+    remarks: list[str]
+    length_settings: dict[str, str]
+    """By the name of an arm, the setting that makes it train for longer."""
     int8: bool
     shown_settings: dict[str, object]
 

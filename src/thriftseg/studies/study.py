@@ -79,6 +79,19 @@ class Study(Record):
         """The arm that the others are compared with."""
         return None
 
+    def remarks(self) -> list[str]:
+        """What its intervals leave out."""
+        return []
+
+    def section_of(self, arm: str) -> str:
+        """Where in params.yaml the training of one of the study's arms is set."""
+        return "finetune"
+
+    def _length_setting(self, plan: plans.FinetunePlan) -> str:
+        arm = str(next(iter(plan.factors.values())))
+        section = f"arms.{arm}" if arm in self.arms else self.section_of(arm)
+        return f"{section}.{'steps' if plan.recipe.steps else 'epochs'}"
+
     @model_validator(mode="after")
     def _names_agree(self) -> Self:
         for name in self.arms:  # it becomes part of paths and commands
@@ -146,6 +159,10 @@ class Study(Record):
                 "pretrainings": {plan.arm: plan.out for plan in plans_of(plans.PretrainPlan, training)},
                 "baseline": self.baseline(),
                 "deselected": self.deselected() + [n for n in self.arms if self.arm(n).settings.runs == "none"],
+                "remarks": self.remarks(),
+                "length_settings": {
+                    plan.arm: self._length_setting(plan) for plan in plans_of(plans.FinetunePlan, training)
+                },
                 "int8": self.int8,
                 "shown_settings": shown | {"arms": {name: self.arm(name).in_force for name in self.arms}},
             }
@@ -185,12 +202,15 @@ class Study(Record):
         return {"arm": Axis(list(self.arms), "arms")}
 
     def weights_fields(self, arm: Arm) -> dict[str, Any]:
-        file = arm.settings.weights if _is_path(arm.settings.weights) else None
-        setting = f"weights.files.{arm.name}" if arm.name in self.weights.files else f"arms.{arm.name}.weights"
+        return self.fields_of_weights(arm.name, arm.settings.encoder, arm.settings.weights)
+
+    def fields_of_weights(self, name: str, encoder: str, weights: str) -> dict[str, Any]:
+        file = weights if _is_path(weights) else None
+        setting = f"weights.files.{name}" if name in self.weights.files else f"arms.{name}.weights"
         return {
-            "arm": arm.name,
-            "weights": imagenet_weights(arm.settings.encoder),
-            "random": arm.settings.weights == "random",
+            "arm": name,
+            "weights": imagenet_weights(encoder),
+            "random": weights == "random",
             "file": file,
             "content": content_hash(setting, file) if file else "",
         }

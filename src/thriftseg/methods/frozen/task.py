@@ -1,6 +1,5 @@
 """Training a foundation model's decoder on features that are computed once."""
 
-import random
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, Self, TypeVar
@@ -15,7 +14,7 @@ from thriftseg.methods.frozen.settings import Frozen
 from thriftseg.methods.frozen.views import View, Viewer
 from thriftseg.methods.frozen.windows import Windows
 from thriftseg.methods.supervised.task import FinetuningSetup, SupervisedTask
-from thriftseg.models.feature_cache import CachedFoundation, FeatureCache
+from thriftseg.models.feature_cache import CachedFoundation, FeatureCache, shuffled
 from thriftseg.models.networks.foundation import Foundation
 from thriftseg.models.storage import is_encoders
 from thriftseg.runtime.console import Progress
@@ -100,11 +99,6 @@ class FrozenTask(SupervisedTask):
 
     def segmenter(self) -> Segmenter:
         return self._segmenter
-
-
-def shuffled(numbers: Sequence[int]) -> list[int]:
-    """In an order of its own, so that trainings side by side each compute a share and find the rest cached."""
-    return random.SystemRandom().sample(numbers, len(numbers))
 
 
 def _jittered(images: Tensor, seeds: Tensor) -> Tensor:

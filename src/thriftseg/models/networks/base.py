@@ -26,7 +26,10 @@ class Network(nn.Module):
 
     def coarse(self, images: Tensor) -> Tensor:
         """Logits at the network's own stride. They cover the images from edge to edge."""
-        return self.head(self.decoder(self.encoder(stretch_to_multiple(images, self.size_multiple))))
+        return self.head(self.decoder(self.maps(images)))
+
+    def maps(self, images: Tensor) -> list[Tensor]:
+        return self.encoder(stretch_to_multiple(images, self.size_multiple))
 
     def trunk(self) -> nn.Module | None:
         """The part that takes nearly all the time, as a function of one tensor, for another runtime to run."""

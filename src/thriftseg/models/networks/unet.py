@@ -58,16 +58,23 @@ class UNetDecoder(nn.Module):
     def __init__(self, channels: list[int]) -> None:
         super().__init__()
         self.blocks = nn.ModuleList(map(DecoderBlock, (channels[-1], *WIDTHS), channels[-2::-1], WIDTHS))
+        self.channels = channels[-1]
         self.dropout = nn.Dropout2d(0.2)
 
-    def forward(self, maps: list[Tensor]) -> Tensor:
-        features = maps[-1]
+    def levels(self, maps: list[Tensor]) -> list[Tensor]:
+        """The encoder's deepest map, and each block's."""
+        levels = [maps[-1]]
         for block, skip in zip(self.blocks, maps[-2::-1], strict=True):
-            features = block(features, skip)
-        return self.dropout(features)
+            levels.append(block(levels[-1], skip))
+        return levels
+
+    def forward(self, maps: list[Tensor]) -> Tensor:
+        return self.dropout(self.levels(maps)[-1])
 
 
 class UNet(Network):
+    decoder: UNetDecoder
+
     def __init__(self, encoder_name: str, bands: int, outputs: int) -> None:
         super().__init__()
         self.encoder = encoder = build_encoder(encoder_name, bands)

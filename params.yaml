@@ -5,6 +5,9 @@ profile: demo                # demo (generated images), quick (VOC 2007, scaled 
 
 data:
   source: null               # demo, voc (download), or a path: a VOCdevkit, a folder, a labelling tool's export
+  images: auto               # or patterns in quotes, such as "img/tile_{id}.tif"
+  masks: auto                # such as "masks/{class}/{id}.png"
+  bands: all                 # or their numbers, such as [3, 2, 1]
   voc_protocol: null         # which VOC lists are train, val and test: auto, "2007", "2012" or "2012-aug"
   mirror: none               # a base URL or a folder that has the VOC archives
   archives: data/archives    # where archives are kept, or put by hand
@@ -17,6 +20,7 @@ data:
   exclude: []                # globs of files to leave out
   skip_bad_files: false
   value_255: auto            # in masks: auto, class or ignore
+  mask_values: auto          # auto, classes, or objects if each value is one object of the same class
   train_images: all          # all, or the size of a seeded subset of the labelled training images
   scale: whole               # whole images, or crops at this share of the images' size
   pool_side: null            # unlabelled images are stored no larger than this

@@ -3,6 +3,9 @@
 
 data:
   source: voc
+  images: auto
+  masks: auto
+  bands: all
   voc_protocol: "2007"
   mirror: none
   archives: data/archives
@@ -15,6 +18,7 @@ data:
   exclude: []
   skip_bad_files: false
   value_255: auto
+  mask_values: auto
   train_images: all
   scale: whole
   pool_side: 192

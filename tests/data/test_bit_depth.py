@@ -7,10 +7,10 @@ from PIL import Image
 
 from tests.data.drawn_data import exif, photo, regions, save, surveyed
 from thriftseg.data.bit_depth import common_ranges, span_of, to_eight_bits
-from thriftseg.data.images import read_image, read_values
+from thriftseg.data.images import read_image, read_stored
 from thriftseg.errors import ThriftsegError
-from thriftseg.formats.card import ValueRanges
-from thriftseg.inference.pixels import as_rgb
+from thriftseg.formats.card import Bands, ValueRanges
+from thriftseg.inference.pixels import as_tensor
 
 GREY = photo(0)[..., :1].astype(np.uint16)
 TWELVE_BITS = ValueRanges(integer=(0, 4095))
@@ -44,7 +44,7 @@ def test_twelve_bit_colour_keeps_its_depth(tmp_path, suffix, channels):
     values = photo(0).astype(np.uint16) * 16
     stored = np.dstack([values[..., ::-1], np.full_like(GREY, 65535)])[..., :channels]
     cv2.imwrite(str(tmp_path / f"a{suffix}"), stored)
-    assert np.array_equal(read_values(tmp_path / f"a{suffix}"), values)
+    assert np.array_equal(read_stored(tmp_path / f"a{suffix}").chosen(), values)
     assert np.abs(read_image(tmp_path / f"a{suffix}").astype(int) - photo(0)).max() <= 1
 
 
@@ -60,10 +60,10 @@ def test_python_callers_get_the_pixels_that_the_command_reads(tmp_path, name):
     file = save(tmp_path / name, GREY[..., 0] * 16 if "grey" in name else photo(0), exif=exif(6))
     expected = read_image(file, TWELVE_BITS)
     assert expected.shape == (64, 48, 3) and levels(expected) > 200
-    for image in (Image.open(file), read_values(file)):
-        assert np.array_equal(as_rgb(image, TWELVE_BITS).permute(1, 2, 0), expected)
+    for image in (Image.open(file), read_stored(file).chosen()):
+        assert np.array_equal(as_tensor(image, TWELVE_BITS, Bands()).permute(1, 2, 0), expected)
 
 
 def test_an_image_far_outside_the_trained_range_is_refused():
     with pytest.raises(ThriftsegError, match="trained on 0 to 4095"):
-        as_rgb(GREY * 257, TWELVE_BITS)
+        as_tensor(GREY * 257, TWELVE_BITS, Bands())

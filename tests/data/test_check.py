@@ -98,6 +98,7 @@ def test_every_file_that_is_left_out_is_named_with_its_reason(tmp_path, capsys):
     reasons = {out["file"]: out["reason"] for out in json.loads(capsys.readouterr().out)["left_out"]}
     assert {str(Path(file).relative_to(tmp_path)): reason[:12] for file, reason in reasons.items()} == {
         "images/1.png": "data.skip_ba",
+        "masks/1.png": "its image is",
         "images/2.png": "data.exclude",
         "masks/2.png": "data.exclude",
         "images/copy.png": "a copy of im",

@@ -5,7 +5,7 @@ those. So a study measures one range over all its images, which keeps equal valu
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -33,9 +33,10 @@ def kind_of(values: NDArray) -> Kind:
     return "floating" if values.dtype.kind == "f" else "integer"
 
 
-def span_of(values: NDArray) -> Span:
+def span_of(values: NDArray, nodata: float | None = None) -> Span:
     sample = values[:: len(values) // _MEASURED_SIDE + 1, :: values.shape[1] // _MEASURED_SIDE + 1].ravel()
-    sample = np.sort(sample[np.abs(sample.astype(float)) < 1e30])  # without NaN and other marks for "no data"
+    sample = sample[np.abs(sample.astype(float)) < 1e30]  # without NaN and other marks for "no data"
+    sample = np.sort(sample if nodata is None else sample[sample != nodata])
     outliers = math.ceil(OUTLIER_SHARE * (len(sample) - 1)) if len(sample) > 1000 else 0
     low, high = sample[[outliers, -1 - outliers]].tolist() if len(sample) else (0, 0)
     return Span(kind_of(values), low, high)
@@ -45,7 +46,23 @@ def common_ranges(spans: Iterable[Span]) -> ValueRanges:
     by_kind: dict[Kind, list[tuple[float, float]]] = {}
     for kind, low, high in spans:
         by_kind.setdefault(kind, []).append((low, high))
-    return ValueRanges(**{kind: _common_range(np.array(ends), kind) for kind, ends in by_kind.items()})
+    ranges = {kind: _common_range(np.array(ends), kind) for kind, ends in by_kind.items()}
+    return ValueRanges(integer=ranges.get("integer"), floating=ranges.get("floating"))
+
+
+def band_spans(values: NDArray, nodata: float | None) -> tuple[Span, ...]:
+    return tuple(span_of(values[..., band], nodata) for band in range(values.shape[2]))
+
+
+def band_ranges(spans: Iterable[Sequence[Span]]) -> ValueRanges:
+    """From each image's span of each band."""
+    by_band = zip(*spans, strict=True)
+    return ValueRanges(by_band=tuple(_common_range(np.array([s[1:] for s in band]), band[0].kind) for band in by_band))
+
+
+def trained_ends(values: NDArray, ranges: ValueRanges) -> Sequence[tuple[float, float]]:
+    """One range for each band or one for all, or none if training had no such image."""
+    return ranges.by_band or [ends for ends in [getattr(ranges, kind_of(values))] if ends]
 
 
 def _common_range(ends: NDArray, kind: Kind) -> tuple[float, float]:
@@ -61,19 +78,20 @@ def _common_range(ends: NDArray, kind: Kind) -> tuple[float, float]:
     return low, high if high > low else low + 1
 
 
-def to_eight_bits(values: NDArray, ranges: ValueRanges) -> Pixels:
-    """(H, W, 3) from (H, W, 1 or 3). Without a range for its kind, an image's own depth in bits sets its white."""
+def to_eight_bits(values: NDArray, ranges: ValueRanges, nodata: float | None = None) -> Pixels:
+    """One channel becomes three. Without a range for its kind, an image's own depth in bits sets its white."""
     if values.dtype != np.uint8:
-        low, high = getattr(ranges, kind_of(values)) or _own_range(span_of(values))
+        ends = np.array(trained_ends(values, ranges) or [own_range(span_of(values, nodata))]).T
+        low, high = ends if ends.size > 2 else ends[:, 0].tolist()
         scaled, rows = np.empty(values.shape, np.uint8), _CHUNK_VALUES // values[0].size + 1
         for top in range(0, len(values), rows):
-            part = np.nan_to_num(values[top : top + rows].astype(np.float32), copy=False, nan=low).clip(low, high)
+            part = np.fmin(np.fmax(values[top : top + rows].astype(np.float32), np.float32(low)), np.float32(high))
             scaled[top : top + rows] = (part - np.float32(low)) * np.float32(255 / (high - low)) + np.float32(0.5)
         values = scaled
     return np.repeat(values, 3, axis=2) if values.shape[2] == 1 else values
 
 
-def _own_range(span: Span) -> tuple[float, float]:
+def own_range(span: Span) -> tuple[float, float]:
     if span.low < 0:
         return _common_range(np.array([span[1:]]), span.kind)
     if span.kind == "floating" and span.high <= 1:

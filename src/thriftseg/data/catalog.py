@@ -25,6 +25,10 @@ class Sample:
     mask_file: Path | None = None
     split: Split | None = None
     """The split that the source gives, if it gives one."""
+    group: str | None = None
+    """From `{group}` in a pattern."""
+    more_mask_files: tuple[Path, ...] = ()
+    """Merged with `mask_file`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,3 +56,8 @@ class Catalog:
     left_out: list[LeftOut] = field(default_factory=list)
     has_protocols: bool = False
     """Whether `data.voc_protocol` chose its splits."""
+    patterns: dict[str, list[str]] = field(default_factory=dict)
+    """The `data.images` and `data.masks` by which mask files were read."""
+    annotation_files: set[Path] = field(default_factory=set)
+    """Those that gave shapes, classes or splits."""
+    has_class_names: bool = True

@@ -4,7 +4,7 @@ import math
 
 from thriftseg.data.packs import Pack
 from thriftseg.data.sampling.samples import Subset, Whole
-from thriftseg.formats.card import ValueRanges
+from thriftseg.formats.card import Bands, ValueRanges
 from thriftseg.formats.labels import LabelClass
 from thriftseg.formats.records import Record
 from thriftseg.formats.splits import Split
@@ -38,6 +38,9 @@ class LabelledIndex(Record):
     """In the order of the packs."""
     classes: list[LabelClass]
     value_ranges: ValueRanges
+    bands: Bands = Bands()
+    tile_side: int | None = None
+    """The short side of the images, if they are tiles of a map and nearly all alike in that."""
     test_set: str
     """A hash of the test images and their masks, whatever their names and the study's settings."""
     split_hash: str

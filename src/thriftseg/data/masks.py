@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from thriftseg.data.catalog import Pixels
-from thriftseg.data.images import open_image, pending_orientation, turn_upright
+from thriftseg.data.images import open_image, open_whole_tiff, pending_orientation, turn_upright
+from thriftseg.data.tiff import Tiff, is_tiff
 from thriftseg.errors import ThriftsegError
 from thriftseg.formats.labels import VOID, Colour
 
@@ -47,6 +48,9 @@ def is_sparse(mask: Pixels, labelled_pixels: int) -> bool:
 COLOURED = 1 << 24
 """Added to 0xRRGGBB to tell a colour's code from a grey level's. Grey colours are coded as their level."""
 WHITE_16 = 65535
+_DARKEST_COLOUR = 64
+"""In one channel alone, lower values are class numbers rather than a colour that anyone could see."""
+_OPAQUE = np.uint32(0xFF000000)
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,8 @@ class StoredMask:
     lossy: bool
     turned: bool
     """The file has an EXIF orientation of its own, which is applied."""
+    nodata: int | None = None
+    """The stored value that the file marks as no data."""
 
     def codes(self, values: NDArray) -> NDArray:
         if self.kind == "grey":
@@ -73,18 +79,77 @@ class StoredMask:
 
 
 def read_stored_mask(path: Path) -> StoredMask:
-    with open_image(path) as image:
-        orientation, palette = pending_orientation(image), None
-        kind: Literal["palette", "grey", "colour"] = "grey"
-        if image.mode == "P":
-            kind, pixels, palette = "palette", np.asarray(image), _packed_palette(image)
-        elif image.mode in ("1", "L"):
-            pixels = np.asarray(image.convert("L") if image.mode == "1" else image)
-        elif image.mode.startswith(("I", "F")):
-            pixels = _whole_numbers(np.asarray(image), path)
-        else:
-            kind, pixels = "colour", np.asarray(image.convert("RGBA")).view("<u4")[..., 0]
-        return StoredMask(turn_upright(pixels, orientation), kind, palette, image.format == "JPEG", orientation > 1)
+    palette = nodata = None
+    if is_tiff(path):
+        with open_whole_tiff(path) as tiff:
+            orientation, lossy, (pixels, nodata) = tiff.orientation, tiff.lossy, _tiff_values(tiff, path)
+            if (colours := tiff.palette) is not None:
+                palette = _packed(np.pad(colours, ((0, max(256 - len(colours), 0)), (0, 0))))
+    else:
+        with open_image(path) as image:
+            orientation, lossy = pending_orientation(image), image.format == "JPEG"
+            if image.mode in ("P", "1", "L"):
+                pixels = np.asarray(image.convert("L") if image.mode == "1" else image)
+                palette = _packed_palette(image) if image.mode == "P" else None
+            elif image.mode.startswith(("I", "F")):
+                pixels = _whole_numbers(np.asarray(image), path)
+            else:
+                pixels = _packed(np.asarray(image.convert("RGBA")))
+    if pixels.dtype == np.uint32 and not lossy:
+        pixels = _without_photo(pixels)
+    kind: Literal["palette", "grey", "colour"] = "colour" if pixels.dtype == np.uint32 else "grey"
+    kind = kind if palette is None else "palette"
+    return StoredMask(turn_upright(pixels, orientation), kind, palette, lossy, orientation > 1, nodata)
+
+
+def _tiff_values(tiff: Tiff, path: Path) -> tuple[NDArray, int | None]:
+    """As stored, whichever end is shown as white; and the value that means no data."""
+    values, nodata = tiff.stored(), tiff.nodata
+    if values.dtype == np.uint8 and values.shape[2] in (3, 4):
+        return _packed(values), None
+    if (values[..., : values.shape[2] - tiff.has_alpha] != values[..., :1]).any() and values.shape[2] > 1:
+        raise ThriftsegError(f"{path}: has {values.shape[2]} bands, where a mask has one or is an 8-bit colour image")
+    if (values := values[..., 0]).dtype == bool:
+        return values.astype(np.uint8) * np.uint8(255), None
+    if nodata is not None and not 0 <= nodata <= WHITE_16:
+        values, nodata = np.where((values == nodata) | (values != values), WHITE_16, values.astype(float)), WHITE_16
+    return values if values.dtype == np.uint8 else _whole_numbers(values, path), None if nodata is None else int(nodata)
+
+
+def _packed(colours: NDArray) -> NDArray:
+    """RGB or RGBA bytes as one number each."""
+    if colours.shape[-1] == 3:
+        colours = np.concatenate([colours, np.full_like(colours[..., :1], 255)], -1)
+    return np.ascontiguousarray(colours).view("<u4")[..., 0]
+
+
+def flat_share(pixels: NDArray, where: NDArray | None = None) -> float:
+    """Of the pixels, those that equal the next in their row. It is near 1 in a mask, and near 0 in a photo."""
+    same = pixels[:, 1:] == pixels[:, :-1]
+    same = same if where is None else same[where[:, 1:] & where[:, :-1]]
+    return np.count_nonzero(same) / same.size if same.size else 1.0
+
+
+def _without_photo(pixels: NDArray) -> NDArray:
+    """What a colour file means if it is a cut-out, paint on the photo, or class numbers in one channel."""
+    red, green, blue, alpha = np.moveaxis(pixels.view(np.uint8).reshape(*pixels.shape, 4), 2, 0)
+    values = np.unique(runs_of(pixels[:: len(pixels) // 256 + 1] | _OPAQUE)[0])
+    if len(values) > _DARKEST_COLOUR:
+        opaque = alpha >= 128
+        if not opaque.all():
+            is_photo = flat_share(pixels | _OPAQUE, opaque if opaque.any() else None) < 0.5
+            return opaque.astype(np.uint8) * np.uint8(255) if is_photo else pixels
+        coloured = (red != green) | (green != blue)
+        pure = coloured & np.logical_and.reduce([(channel == 0) | (channel == 255) for channel in (red, green, blue)])
+        for paint in (coloured, pure):
+            if paint.any() and flat_share(pixels, paint) > 0.9 and flat_share(pixels, ~paint) < 0.7:
+                return np.where(paint, pixels, _OPAQUE)
+    levels = values.view(np.uint8).reshape(-1, 4)[:, :3]
+    if levels.any(0).sum() <= 1 and levels[levels < 255].max(initial=0) < _DARKEST_COLOUR and alpha.all():
+        used = [channel for channel in (red, green, blue) if channel.any()]
+        if len(used) == 1 and 0 < used[0][used[0] < 255].max(initial=0) < _DARKEST_COLOUR:
+            return np.ascontiguousarray(used[0])
+    return pixels
 
 
 def _packed_palette(image: Image.Image) -> NDArray:

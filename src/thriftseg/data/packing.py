@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import shutil
+from collections import Counter
 from collections.abc import Callable, Mapping
 from itertools import chain
 from pathlib import Path
@@ -50,15 +51,15 @@ def pool_sizes(item: Surveyed, data: DataSettings) -> tuple[tuple[int, int], tup
 
 
 def bytes_needed(labelled: Parts, pool: Parts, data: DataSettings) -> int:
-    return sum(4 * math.prod(labelled_size(item, data)) for item in chain(*labelled.values())) + sum(
-        3 * math.prod(pool_sizes(item, data)[1]) for item in chain(*pool.values())
-    )
+    masked = sum((item.channels.bands + 1) * math.prod(labelled_size(item, data)) for item in chain(*labelled.values()))
+    return masked + sum(item.channels.bands * math.prod(pool_sizes(item, data)[1]) for item in chain(*pool.values()))
 
 
 class Packer:
     def __init__(self, survey: Survey, data: DataSettings, code: str) -> None:
         self._data = data
         self._classes, self._ranges = survey.catalog.classes, survey.value_ranges
+        self._bands = survey.bands
         self._keys = json.loads(KEYS_FILE.read_bytes()) if KEYS_FILE.exists() else {}
         if self._keys.get("code") != code:  # other code may have laid the packs out otherwise
             shutil.rmtree(PACKS, ignore_errors=True)
@@ -98,8 +99,10 @@ class Packer:
             images=[_indexed(item, split, splits.groups[item]) for split in labelled for item in labelled[split]],
             classes=self._classes,
             value_ranges=self._ranges,
+            bands=self._bands,
+            tile_side=_tile_side(items),
             test_set=text_hash(test, *dealt),
-            split_hash=text_hash(val, test, self._data.scale, self._ranges.model_dump(), *dealt),
+            split_hash=text_hash(val, test, self._data.scale, self._ranges.model_dump(), self._bands, *dealt),
             folds=folds,
         ).write(index.LABELLED_INDEX, indent=None)
 
@@ -117,7 +120,7 @@ class Packer:
     def _pack_images(self, stem: Path, items: list[Surveyed], read: Reader, *settings: object) -> None:
         """Keeps a pack whose images and settings are unchanged."""
         images = [(item.sample.name, item.digest) for item in items]
-        key = text_hash(images, self._data.scale, self._ranges, settings)
+        key = text_hash(images, self._data.scale, self._ranges, self._bands, settings)
         if self._keys.get(str(stem)) != key or not all(stem.with_suffix(s).exists() for s in (".bin", ".json")):
             self._note_key(stem, None)
             _pack(stem, items, read)
@@ -128,13 +131,17 @@ class Packer:
         with replacing(KEYS_FILE) as file:
             file.write(json.dumps(self._keys, sort_keys=True).encode())
 
+    def _read(self, item: Surveyed) -> Pixels:
+        return read_image(item.sample.image, self._ranges, self._bands)
+
     def _labelled_image(self, item: Surveyed) -> Pixels:
-        return resize_image(read_image(item.sample.image, self._ranges), *labelled_size(item, self._data))
+        return resize_image(self._read(item), *labelled_size(item, self._data))
 
     def _file(self, item: Surveyed, scored: bool) -> Pixels:
-        """Scoring gives a model what `predict` would. The file is far smaller than its pixels."""
-        resized = labelled_size(item, self._data) != (item.height, item.width)
-        return np.fromfile(item.sample.image, np.uint8) if scored and resized else NOTHING
+        """Scoring gives a model what `predict` would. The file is far smaller than its pixels, unless it is a stack."""
+        if not scored or labelled_size(item, self._data) == (item.height, item.width):
+            return NOTHING
+        return np.fromfile(item.sample.image, np.uint8) if item.sample.image.exists() else self._read(item)
 
     def _stored(self, mask: Pixels, item: Surveyed) -> Pixels:
         return resize_labels(mask, *labelled_size(item, self._data))
@@ -142,7 +149,7 @@ class Packer:
     def _pool_image(self, item: Surveyed) -> Pixels:
         (height, width), (rows, columns) = pool_sizes(item, self._data)
         top, left = int(item.digest[:8], 16) % (height - rows + 1), int(item.digest[8:16], 16) % (width - columns + 1)
-        image = resize_image(read_image(item.sample.image, self._ranges), height, width)
+        image = resize_image(self._read(item), height, width)
         return image[top : top + rows, left : left + columns]
 
 
@@ -150,6 +157,11 @@ def _pack(stem: Path, items: list[Surveyed], read: Reader, compressed: bool = Fa
     stem.with_suffix(".bin").unlink(missing_ok=True)  # its room is needed
     arrays = map_in_threads(read, items, f"Packing {stem.relative_to(PACKS)}")
     write_pack(stem, [item.sample.name for item in items], arrays, compressed=compressed)
+
+
+def _tile_side(items: list[Surveyed]) -> int | None:
+    sides = Counter(min(item.height, item.width) for item in items if item.georeferenced)
+    return next((side for side, count in sides.items() if count >= 0.8 * len(items)), None)
 
 
 def _indexed(item: Surveyed, split: Split, group: int) -> index.LabelledImage:

@@ -6,10 +6,16 @@ import numpy as np
 from thriftseg.data.catalog import Pixels
 from thriftseg.formats.labels import VOID
 
+MOST_CHANNELS = 4
+"""That OpenCV shrinks by area at once."""
+
 
 def resize_image(image: Pixels, height: int, width: int) -> Pixels:
     if image.shape[:2] == (height, width):
         return image
+    if image.shape[2] > MOST_CHANNELS:
+        parts = np.split(image, range(MOST_CHANNELS, image.shape[2], MOST_CHANNELS), 2)
+        return np.dstack([resize_image(part, height, width) for part in parts])
     interpolation = cv2.INTER_AREA if height < image.shape[0] else cv2.INTER_LINEAR
     return np.asarray(cv2.resize(image, (width, height), interpolation=interpolation), np.uint8)
 

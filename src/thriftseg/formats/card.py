@@ -1,9 +1,10 @@
 """The JSON half of a saved model. Reading it needs no torch."""
 
 from pathlib import Path
+from statistics import fmean
 from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
 from thriftseg.formats.labels import LabelClass
 from thriftseg.formats.records import Record
@@ -24,6 +25,11 @@ class Normalisation(Record):
 
     mean: tuple[float, ...]
     std: tuple[float, ...]
+
+    def for_bands(self, bands: int) -> "Normalisation":
+        """Bands that published weights never saw get the mean of the others' values."""
+        mean, std = ((*values, *[fmean(values)] * bands)[:bands] for values in (self.mean, self.std))
+        return Normalisation(mean=mean, std=std)
 
 
 class Scale(Record):
@@ -48,6 +54,28 @@ class ValueRanges(Record):
 
     integer: tuple[float, float] | None = None
     floating: tuple[float, float] | None = None
+    by_band: tuple[tuple[float, float], ...] = ()
+    """Replaces both where the bands are not those of a photo, and so may each have a scale of their own."""
+
+
+class Bands(Record):
+    """Which of a file's bands a model is given."""
+
+    stored: int = Field(default=3, ge=2)
+    """How many the files have. Grey counts as three."""
+    used: tuple[PositiveInt, ...] | None = None
+    """Counted from 1, in the model's order. None: all of them. One alone is taken as grey."""
+
+    @model_validator(mode="after")
+    def _are_there(self) -> Self:
+        if max(self.used or [0]) > self.stored:
+            raise ValueError("uses a band that the files don't have")
+        return self
+
+    @property
+    def count(self) -> int:
+        """Of the network's input."""
+        return self.stored if not self.used else len(self.used) if len(self.used) > 1 else 3
 
 
 class StudyImages(Record):
@@ -90,6 +118,7 @@ class ModelCard(Record):
     scale: Scale
     origin: Origin
     value_ranges: ValueRanges = ValueRanges()
+    bands: Bands = Bands()
     images: StudyImages | None = None
 
     @model_validator(mode="after")

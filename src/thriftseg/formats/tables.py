@@ -8,6 +8,8 @@ from thriftseg.errors import ThriftsegError
 
 MAX_TEXT_BYTES = 100_000_000
 
+csv.field_size_limit(MAX_TEXT_BYTES)  # one cell may hold a large mask's run lengths
+
 
 def read_text(path: Path) -> str:
     try:

@@ -12,6 +12,7 @@ from thriftseg.data.catalog import Pixels
 from thriftseg.data.checking.survey import Survey
 from thriftseg.data.images import read_image
 from thriftseg.data.sources.detect import read_catalog
+from thriftseg.data.sources.mask_classes import is_made_up
 from thriftseg.errors import ThriftsegError
 from thriftseg.formats.labels import VOID, LabelClass
 from thriftseg.formats.scores import class_iou, mean_iou, measure_key, measure_name, pixel_counts
@@ -56,13 +57,18 @@ def evaluate(
 
 
 def _renumbering(found: Survey, classes: Sequence[LabelClass], data: Path) -> Pixels:
-    """The model's number for each of the data's, by name. Case counts only where it tells the model's classes apart."""
+    """The model's number for each of the data's, by name, or by colour if either has no names.
+
+    Case counts only where it tells the model's classes apart.
+    """
     numbers = np.full(256, VOID, np.uint8)
     unmatched = []
     for number, (label, pixels) in enumerate(zip(found.catalog.classes, found.class_pixels, strict=True)):
         matches = [index for index, own in enumerate(classes) if own.name == label.name] or [
             index for index, own in enumerate(classes) if fold(own.name.strip()) == fold(label.name.strip())
         ]
+        if not matches and not (found.catalog.has_class_names and _has_names(classes)):
+            matches = [index for index, own in enumerate(classes) if own.colour == label.colour]
         if len(matches) == 1:
             numbers[number] = matches[0]
         elif pixels:
@@ -75,10 +81,14 @@ def _renumbering(found: Survey, classes: Sequence[LabelClass], data: Path) -> Pi
     return numbers
 
 
+def _has_names(classes: Sequence[LabelClass]) -> bool:
+    return not all(is_made_up(label) for label in classes)
+
+
 def _count(segmenter: Segmenter, found: Survey, numbers: Pixels, *, flip: bool, crf: bool) -> NDArray[np.int64]:
     classes = len(segmenter.card.classes)
     counts = np.zeros((3, classes), np.int64)
-    read = partial(read_image, ranges=segmenter.card.value_ranges)
+    read = partial(read_image, ranges=segmenter.card.value_ranges, bands=segmenter.card.bands)
     images = overlapped((item.height * item.width, partial(read, item.sample.image)) for item in found.items)
     with Progress("Scoring", len(found.items)) as progress:
         for item, prediction in zip(found.items, segmenter.predict_many(images, flip=flip, crf=crf), strict=True):

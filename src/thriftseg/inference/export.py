@@ -14,7 +14,7 @@ from thriftseg.data.catalog import Pixels
 from thriftseg.errors import ThriftsegError
 from thriftseg.formats.card import CARD_FILE, ENCODER_FILE, WEIGHTS_FILE, ModelCard, Scale
 from thriftseg.inference.onnx_graph import onnx_model
-from thriftseg.inference.pixels import as_rgb, rescale
+from thriftseg.inference.pixels import as_tensor, rescale
 from thriftseg.inference.segmenter import Segmenter
 from thriftseg.models.folding import fold_for_inference
 from thriftseg.models.networks.base import Network
@@ -64,7 +64,7 @@ def export_onnx(model: Path, out: Path) -> None:
 def _convert(card: ModelCard, network: Network) -> onnx.ModelProto:
     proto = onnx_model(card, network)
     classes = {"classes": [label.name for label in card.classes], "colours": [label.colour for label in card.classes]}
-    metadata = classes | {"value_ranges": card.value_ranges.model_dump()}
+    metadata = classes | {"value_ranges": card.value_ranges.model_dump(), "bands": card.bands.model_dump()}
     onnx.helper.set_model_props(proto, {key: json.dumps(value) for key, value in metadata.items()})
     return proto
 
@@ -99,7 +99,7 @@ def _largest_difference(model: Path, trials: list[_Trial]) -> float:
     differences = []
     for image, resized, probabilities in trials:
         size = Segmenter(card, network, "cpu").working_size(*image.shape[:2])
-        ours = rescale(as_rgb(image, card.value_ranges), size).permute(1, 2, 0).numpy()
+        ours = rescale(as_tensor(image, card.value_ranges, card.bands), size).permute(1, 2, 0).numpy()
         if ours.shape != resized.shape or np.abs(ours.astype(int) - resized).max() > LEVEL_TOLERANCE:
             raise ThriftsegError(f"{model}: onnxruntime resizes images otherwise than the model; nothing is written")
         expected = unscaled.probabilities(resized, size=(image.shape[0], image.shape[1]))
@@ -109,6 +109,7 @@ def _largest_difference(model: Path, trials: list[_Trial]) -> float:
 
 def _test_image(card: ModelCard, size: tuple[int, int]) -> Pixels:
     """Blobs of colour."""
+    bands = card.architecture.bands
     height, width = (round(side / (card.scale.factor or 1)) for side in size)
-    blobs = torch.from_numpy(np.random.default_rng(0).integers(0, 256, (3, 9, 9), dtype=np.uint8))
+    blobs = torch.from_numpy(np.random.default_rng(0).integers(0, 256, (bands, 9, 9), dtype=np.uint8))
     return rescale(blobs, (height, width)).permute(1, 2, 0).contiguous().numpy()

@@ -1,7 +1,7 @@
 """An image's logits at the network's stride, whole or in tiles."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Protocol, TypeVar
 
 import torch
@@ -13,6 +13,15 @@ from thriftseg.models.resizing import resize
 OVERLAP = 128
 Whole = TypeVar("Whole", int, Tensor)
 """A whole number; in an exported graph, which can take no branch, a tensor."""
+
+
+class Window(Protocol):
+    """A (bands, H, W) image of which parts can be had: a tensor, or a file that is read as they are asked for."""
+
+    @property
+    def shape(self) -> Sequence[int]: ...
+
+    def __getitem__(self, part: tuple[slice, slice, slice], /) -> Tensor: ...
 
 
 class Logits(Protocol):
@@ -76,8 +85,8 @@ def fading(height: int, width: int) -> Tensor:
 class TiledLogits:
     """Overlapping tiles, each fading out towards its edges. Only the rows of tiles being read are in memory."""
 
-    def __init__(self, image: Tensor, run: Callable[[Tensor], Tensor], side: int, size_multiple: int) -> None:
-        """`image` is (3, H, W), with sides that are multiples of `COARSEST_STRIDE`; `run` gives a tile's logits."""
+    def __init__(self, image: Window, run: Callable[[Tensor], Tensor], side: int, size_multiple: int) -> None:
+        """`image`'s sides are multiples of `COARSEST_STRIDE`; `run` gives a tile's logits."""
         self._image, self._run = image, run
         _, height, width = image.shape
         unit = tile_unit(size_multiple)

@@ -4,7 +4,7 @@ import itertools
 import math
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,8 +13,10 @@ from PIL import Image, PngImagePlugin
 from thriftseg.data.catalog import Pixels
 from thriftseg.data.images import IMAGE_SUFFIXES, list_files, open_image
 from thriftseg.data.overlay import overlay
+from thriftseg.data.tiff import is_tiff, pages_of
 from thriftseg.errors import ThriftsegError
 from thriftseg.formats.labels import LabelClass, palette
+from thriftseg.inference.geotiff import geotiff_facts
 from thriftseg.runtime.files import replacing
 from thriftseg.runtime.phrases import fold
 
@@ -29,11 +31,17 @@ def mask_path(out: Path, name: str) -> Path:
     return out / f"{name}.png"
 
 
+def geotiff_path(out: Path, name: str) -> Path:
+    return out / f"{name}.tif"
+
+
 def overlay_path(out: Path, name: str) -> Path:
     return out / "overlays" / f"{name}.jpg"
 
 
 def is_prediction(path: Path) -> bool:
+    if is_tiff(path):
+        return geotiff_facts(path).get("comment") == MARK
     try:
         with open_image(path) as image:
             return image.info.get("comment") in (MARK, MARK.encode())
@@ -55,17 +63,18 @@ def find_images(inputs: list[Path], out: Path) -> list[Path]:
             ):
                 continue
             found.setdefault(str(place), path)
-    return list(found.values())
+    return [page for path in found.values() for page in pages_of(path)]
 
 
-def choose_names(images: list[Path], out: Path, *, overlays: bool) -> list[str]:
+def choose_names(images: list[Path], out: Path, *, overlays: bool, geotiffs: Container[Path] = ()) -> list[str]:
     """Each image's stem, or a longer name where that is shared or would replace a file that is not a prediction."""
     inputs = {os.path.realpath(path) for path in images}
     claims = Counter(fold(name) for path in images for name in set(_own_names(path)))
     taken: set[str] = set()
 
-    def is_free(name: str) -> bool:
-        targets = [mask_path(out, name), *([overlay_path(out, name)] if overlays else [])]
+    def is_free(path: Path, name: str) -> bool:
+        targets = [mask_path(out, name), *[overlay_path(out, name)] * overlays]
+        targets += [geotiff_path(out, name)] * (path in geotiffs)
         return fold(name) not in taken and all(
             os.path.realpath(target) not in inputs and (not os.path.lexists(target) or is_prediction(target))
             for target in targets
@@ -76,9 +85,8 @@ def choose_names(images: list[Path], out: Path, *, overlays: bool) -> list[str]:
     for path in images:
         own = (name for name in _own_names(path) if claims[fold(name)] == 1)
         numbered = (f"{path.stem}-{number}" for number in numbers.setdefault(fold(path.stem), itertools.count(1)))
-        names.append(
-            next(filter(is_free, itertools.chain(own, (name for name in numbered if fold(name) not in claims))))
-        )
+        candidates = itertools.chain(own, (name for name in numbered if fold(name) not in claims))
+        names.append(next(name for name in candidates if is_free(path, name)))
         taken.add(fold(names[-1]))
     return names
 
@@ -90,6 +98,8 @@ def _own_names(path: Path) -> list[str]:
 
 def earlier_result(path: Path, source: str) -> tuple[tuple[int, int], float, list[int]] | None:
     """The size, the confidence and the pixels of each class, if the mask was made from that `source`."""
+    if (facts := geotiff_facts(path) if is_tiff(path) else {}).get("source") == source:
+        return facts["size"], facts["confidence"], facts["class_pixels"]
     with suppress(ThriftsegError), open_image(path) as mask:
         if mask.info.get("source") == source:
             return (mask.height, mask.width), float(mask.info["confidence"]), mask.histogram()
@@ -108,8 +118,12 @@ def write_mask(path: Path, mask: Pixels, classes: list[LabelClass], source: str,
     return picture.histogram()[: len(classes)]
 
 
+def overlay_step(height: int, width: int) -> int:
+    return math.ceil(max(max(height, width) / JPEG_LONGEST_SIDE, math.sqrt(height * width / OVERLAY_PIXELS)))
+
+
 def write_overlay(path: Path, image: Pixels, mask: Pixels, classes: list[LabelClass]) -> None:
-    step = math.ceil(max(max(mask.shape) / JPEG_LONGEST_SIDE, math.sqrt(mask.size / OVERLAY_PIXELS)))
+    step = overlay_step(*mask.shape)
     picture = Image.fromarray(overlay(image[::step, ::step], mask[::step, ::step], classes))
     with replacing(path) as file:
         picture.save(file, "JPEG", quality=90, comment=MARK)

@@ -5,24 +5,21 @@ import io
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
 
 import torch
 
-from thriftseg.data.catalog import Pixels
-from thriftseg.data.images import IMAGE_SUFFIXES, image_size, read_values
+from thriftseg.data.images import IMAGE_KINDS, IMAGE_SUFFIXES
 from thriftseg.errors import ThriftsegError
 from thriftseg.formats.card import CARD_FILE, WEIGHTS_FILE
 from thriftseg.formats.labels import LabelClass
 from thriftseg.formats.spreadsheet import as_text
 from thriftseg.inference import outputs
-from thriftseg.inference.pixels import as_trained
-from thriftseg.inference.segmenter import Segmentation, Segmenter
+from thriftseg.inference.segmenter import Segmenter
+from thriftseg.inference.writing import Header, Row, Writer, read_header
 from thriftseg.runtime.console import Progress, duration, say
 from thriftseg.runtime.files import file_hash, replacing, text_hash
 from thriftseg.runtime.hardware import describe, is_out_of_memory
@@ -31,14 +28,6 @@ from thriftseg.runtime.threads import MOST_PIXELS, MOST_THREADS, Result, Work, o
 
 MOST_RENAMED_LISTED = 10
 BATCH_FILE_PIXELS = 4_000_000
-
-
-class _Row(NamedTuple):
-    image: Path
-    mask: Path
-    size: tuple[int, ...]
-    confidence: float
-    class_pixels: list[int]
 
 
 def predict_files(
@@ -55,7 +44,7 @@ def predict_files(
     """Returns the exit code: 1 if any file failed. The others are done all the same."""
     images = outputs.find_images(inputs, out)
     if not images:
-        raise ThriftsegError(f"{', '.join(map(str, inputs))}: no JPEG, PNG, TIFF, BMP, WebP or GIF image is there")
+        raise ThriftsegError(f"{', '.join(map(str, inputs))}: no {IMAGE_KINDS} image is there")
     if table and (
         table.is_dir() or table.suffix.lower() in IMAGE_SUFFIXES or table.resolve() in map(Path.resolve, images)
     ):
@@ -66,37 +55,31 @@ def predict_files(
             folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise ThriftsegError(f"{error.filename}: cannot be made a folder for the results: {error.strerror}") from error
-    names = dict(zip(images, outputs.choose_names(images, out, overlays=overlay), strict=True))
+    headers, refusals = _headers(images, segmenter)
+    geotiffs = {path for path, header in headers.items() if header.gets_tiff}
+    names = dict(zip(images, outputs.choose_names(images, out, overlays=overlay, geotiffs=geotiffs), strict=True))
     _say_renamed(names, out)
 
-    started = time.monotonic()
-    classes, parts = segmenter.card.classes, [model / name for name in (CARD_FILE, WEIGHTS_FILE)]
-    how = text_hash(list(map(file_hash, parts)), segmenter.runtime, overlay, flip, crf)
-
-    def source(path: Path) -> str:
-        return text_hash(how, file_hash(path))
-
-    rows = {row.image: row for row in _done_earlier(names, out, source, len(classes), overlay=overlay)}
+    started, classes = time.monotonic(), segmenter.card.classes
+    model_hash = text_hash([file_hash(model / name) for name in (CARD_FILE, WEIGHTS_FILE)])
+    writer = Writer(segmenter, out, headers, names, model_hash, overlay, flip, crf)
+    rows = {row.image: row for row in map(writer.earlier, headers) if row}
     if kept := len(rows):
         say(f"Kept {counted(kept, 'mask')} that the same model and options made of the same files.")
 
-    def segment(batch: list[Path]) -> list[_Row | ThriftsegError]:
+    def segment(batch: list[Path]) -> Sequence[Row | ThriftsegError]:
         try:
-            read = [as_trained(read_values(path), segmenter.card.value_ranges) for path in batch]
-            results = zip(batch, read, segmenter.segment_many(read, flip=flip, crf=crf), strict=True)
-            return [
-                _write(path, pixels if overlay else None, result, out, names[path], classes, source(path))
-                for path, pixels, result in results
-            ]
+            return [writer.by_windows(batch[0])] if headers[batch[0]].by_windows else writer.whole(batch)
         except Exception as error:  # whatever one file causes, in whichever library, the others are done
-            failure = _failure(batch[0], error)
+            failure = _failure(batch[0], error, out)
         return [row for path in batch for row in segment([path])] if len(batch) > 1 else [failure]
 
-    batches, refusals = _batches([path for path in images if path not in rows], segmenter)
-    tasks = [(pixels, partial(segment, batch)) for pixels, batch in batches]
+    due = {path: header for path, header in headers.items() if path not in rows}
+    tasks = [(pixels, partial(segment, batch)) for pixels, batch in _batches(due, segmenter)]
+    large = (segment([path]) for path in due if due[path].by_windows)
     try:
         with Progress("Predicting", len(images), kept) as progress:
-            for row in chain(refusals, chain.from_iterable(_side_by_side(tasks, segmenter.device))):
+            for row in chain(refusals, chain.from_iterable(chain(_side_by_side(tasks, segmenter.device), large))):
                 if isinstance(row, ThriftsegError):
                     say(str(row))
                 else:
@@ -110,17 +93,6 @@ def predict_files(
     done += f" ({describe(segmenter.device, segmenter.runtime)})."
     say(f"{done} {failed} of {len(images)} files failed." if failed else done)
     return int(failed > 0)
-
-
-def _done_earlier(
-    names: dict[Path, str], out: Path, source: Callable[[Path], str], classes: int, *, overlay: bool
-) -> Iterator[_Row]:
-    for path, name in names.items():
-        mask, whole = outputs.mask_path(out, name), not overlay or outputs.overlay_path(out, name).exists()
-        with suppress(OSError):  # predicting it will say what is wrong
-            if whole and mask.exists() and (earlier := outputs.earlier_result(mask, source(path))):
-                size, confidence, class_pixels = earlier
-                yield _Row(path, mask, size, confidence, class_pixels[:classes])
 
 
 def _side_by_side(tasks: Sequence[Work[Result]], device: torch.device) -> Iterator[Result]:
@@ -142,47 +114,45 @@ def _say_renamed(names: dict[Path, str], out: Path) -> None:
         say("\n".join(renamed[:MOST_RENAMED_LISTED] + ["  ..."] * (len(renamed) > MOST_RENAMED_LISTED)))
 
 
-def _batches(images: list[Path], segmenter: Segmenter) -> tuple[list[tuple[int, list[Path]]], list[ThriftsegError]]:
-    """(pixels, files that the network sees at one size), from the files' headers; and why other files are refused."""
-    by_size, refusals = defaultdict(list), []
+def _headers(images: list[Path], segmenter: Segmenter) -> tuple[dict[Path, Header], list[ThriftsegError]]:
+    """And why other files are refused."""
+    headers, refusals = {}, []
     for path in images:
         try:
-            size = image_size(path)
-            working_size = segmenter.working_size(*size)
+            if not (header := read_header(path)).by_windows:
+                segmenter.working_size(*header.size)
+            headers[path] = header
         except ThriftsegError as error:
             refusals.append(_failure(path, error))
-        else:
-            by_size[working_size].append((max(math.prod(size), math.prod(working_size)), path))
+    return headers, refusals
+
+
+def _batches(headers: dict[Path, Header], segmenter: Segmenter) -> list[tuple[int, list[Path]]]:
+    """(pixels, files that the network sees at one size)"""
+    by_size = defaultdict(list)
+    for path, header in headers.items():
+        if not header.by_windows:
+            working_size = segmenter.working_size(*header.size)
+            by_size[working_size].append((max(math.prod(header.size), math.prod(working_size)), path))
     batches = []
     for working_size, files in by_size.items():
         largest = max(files)[0]
         count = min(segmenter.batch_size(working_size), math.ceil(BATCH_FILE_PIXELS / largest))
         paths = [path for _, path in files]
         batches += [(largest * count, paths[start : start + count]) for start in range(0, len(paths), count)]
-    return batches, refusals
+    return batches
 
 
-def _failure(path: Path, error: Exception) -> ThriftsegError:
+def _failure(path: Path, error: Exception, out: Path | None = None) -> ThriftsegError:
+    if isinstance(error, OSError):  # reading names its own
+        return ThriftsegError(f"{path}: its result could not be written to {out}: {error.strerror or error}")
     if isinstance(error, ThriftsegError):
         return ThriftsegError(f"{path}: {str(error).removeprefix(f'{path}: ')}")
     cause = "there is not enough memory for it" if is_out_of_memory(error) else f"{type(error).__name__}: {error}"
     return ThriftsegError(f"{path}: {cause}")
 
 
-def _write(
-    path: Path, image: Pixels | None, result: Segmentation, out: Path, name: str, classes: list[LabelClass], source: str
-) -> _Row | ThriftsegError:
-    target = outputs.mask_path(out, name)
-    try:
-        if image is not None:  # first, since a mask marks its image as done
-            outputs.write_overlay(outputs.overlay_path(out, name), image, result.mask, classes)
-        class_pixels = outputs.write_mask(target, result.mask, classes, source, result.confidence)
-    except OSError as error:
-        return ThriftsegError(f"{path}: its result could not be written to {out}: {error.strerror or error}")
-    return _Row(path, target, result.mask.shape, result.confidence, class_pixels)
-
-
-def _write_table(table: Path, rows: list[_Row], classes: list[LabelClass]) -> None:
+def _write_table(table: Path, rows: list[Row], classes: list[LabelClass]) -> None:
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(["image", "mask", "width", "height", "confidence", *(as_text(label.name) for label in classes)])

@@ -13,10 +13,11 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from thriftseg.data.catalog import Pixels
+from thriftseg.data.images import MAX_PIXELS
 from thriftseg.errors import ThriftsegError
 from thriftseg.formats.card import ModelCard
-from thriftseg.inference.logits import Logits, TiledLogits, WholeLogits
-from thriftseg.inference.pixels import as_rgb, rescale
+from thriftseg.inference.logits import Logits, TiledLogits, WholeLogits, Window
+from thriftseg.inference.pixels import as_tensor, rescale
 from thriftseg.inference.upsampling import label_pixels, strips
 from thriftseg.models.conversion import accelerate
 from thriftseg.models.folding import fold_for_inference
@@ -107,6 +108,11 @@ class Segmenter:
             yield Segmentation(labels.numpy(), confidence)
 
     def working_size(self, height: int, width: int) -> Size:
+        if math.prod(self.card.scale.size_for(height, width)) > MAX_PIXELS:
+            raise ThriftsegError(
+                f"at the model's scale this {width} x {height} image would pass the limit of "
+                f"{MAX_PIXELS // 10**6} megapixels; cut it into parts"
+            )
         return self.network.working_size(self.card.scale, height, width)
 
     def _logits(self, items: Iterable[Item], flip: bool) -> Iterator[tuple[_Job, Logits]]:
@@ -114,11 +120,11 @@ class Segmenter:
         pixels = 0
         for item in items:
             image, size = item if isinstance(item, tuple) else (item, None)
-            rgb = as_rgb(image, self.card.value_ranges)
-            own_size = rgb.shape[1], rgb.shape[2]
-            job = _Job(rgb, rescale(rgb, self.working_size(*own_size)), (size[0], size[1]) if size else own_size)
+            own = as_tensor(image, self.card.value_ranges, self.card.bands)
+            own_size = own.shape[1], own.shape[2]
+            job = _Job(own, rescale(own, self.working_size(*own_size)), (size[0], size[1]) if size else own_size)
             waiting.append(job)
-            pixels += max(rgb[0].numel(), job.scaled[0].numel())
+            pixels += max(own[0].numel(), job.scaled[0].numel())
             if pixels >= WAITING_PIXELS or len(waiting) == WAITING_IMAGES:
                 yield from self._logits_of(waiting, flip)
                 waiting, pixels = [], 0
@@ -133,14 +139,20 @@ class Segmenter:
         for index, job in enumerate(jobs):
             size = job.scaled.shape[1:]
             if self.network.needs_tiles(size):
-                side, multiple = self.network.tile_side, self.network.size_multiple
-                yield job, TiledLogits(job.scaled, lambda tile: self._run([tile], flip)[0], side, multiple)
+                yield job, self.logits(job.scaled, flip)
                 continue
             if index not in ready:
                 count = self.batch_size(size)
                 batch, by_size[size] = by_size[size][:count], by_size[size][count:]
                 ready.update(zip(batch, self._run([jobs[other].scaled for other in batch], flip), strict=True))
             yield job, WholeLogits(ready.pop(index))
+
+    def logits(self, scaled: Window, flip: bool) -> Logits:
+        """Of one image at its working size."""
+        if not self.network.needs_tiles(scaled.shape[1:]):
+            return WholeLogits(self._run([scaled[:, :, :]], flip)[0])
+        side, multiple = self.network.tile_side, self.network.size_multiple
+        return TiledLogits(scaled, lambda tile: self._run([tile], flip)[0], side, multiple)
 
     def batch_size(self, size: Iterable[int]) -> int:
         return max(BATCH_PIXELS.get(self.device.type, BATCH_PIXELS["cpu"]) // math.prod(size), 1)

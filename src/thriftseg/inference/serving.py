@@ -12,10 +12,10 @@ import numpy as np
 from mlflow.exceptions import MlflowException
 from PIL import Image
 
-from thriftseg.data.images import open_image, upright_values
+from thriftseg.data.images import read_stored
 from thriftseg.errors import ThriftsegError
 from thriftseg.formats.labels import palette
-from thriftseg.inference.pixels import as_trained
+from thriftseg.inference.pixels import as_model_sees
 from thriftseg.inference.segmenter import Segmenter
 
 
@@ -49,8 +49,7 @@ class ServedModel:
             content = file if isinstance(file, bytes) else base64.b64decode(file)
         except (binascii.Error, TypeError, ValueError) as error:
             raise ThriftsegError("an image is not a file's content in base64") from error
-        with open_image("an image in the request", content) as image:
-            pixels = as_trained(upright_values(image), self._segmenter.card.value_ranges)
+        pixels = as_model_sees(read_stored("an image in the request", content), self._segmenter.card)
         mask = Image.fromarray(self._segmenter.predict(pixels))
         mask.putpalette(palette(self._segmenter.card.classes))
         mask.save(encoded := io.BytesIO(), "PNG")

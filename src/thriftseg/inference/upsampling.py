@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from thriftseg import crf
-from thriftseg.inference.logits import Logits
+from thriftseg.data.bands import visible_bands
+from thriftseg.inference.logits import Logits, Window
 
 STRIP_VALUES = 8_000_000
 CRF_CORE = 512
@@ -104,21 +105,25 @@ def _crf_windows(length: int) -> list[tuple[slice, slice]]:
     ]
 
 
-def label_pixels(logits: Logits, size: tuple[int, int], guide: Tensor | None) -> tuple[Tensor, float]:
-    """(H, W) uint8 class numbers, refined by a dense CRF if there is a (3, H, W) `guide`; and the mean confidence."""
-    labels = torch.empty(size, dtype=torch.uint8)
-    confidence = 0.0
+def label_pixels(logits: Logits, size: tuple[int, int], guide: Window | None) -> tuple[Tensor, float]:
+    """(H, W) uint8 class numbers, and the mean confidence."""
+    labels, confidence = torch.empty(size, dtype=torch.uint8), 0.0
+    for rows, part, summed in label_rows(logits, size, guide):
+        labels[rows] = part
+        confidence += summed
+    return labels, confidence / labels.numel()
+
+
+def label_rows(logits: Logits, size: tuple[int, int], guide: Window | None) -> Iterator[tuple[slice, Tensor, float]]:
+    """Some rows, their labels and their summed confidence. A dense CRF refines them if there is a `guide`."""
     if guide is None:
-        for strip in strips(logits, size):
-            labels[strip.rows] = strip.labels()
-            confidence += strip.confidence(strip.rows)
-        return labels, confidence / labels.numel()
+        yield from ((strip.rows, strip.labels(), strip.confidence(strip.rows)) for strip in strips(logits, size))
+        return
     for rows, seen_rows in _crf_windows(size[0]):
-        strip = Strip(logits, size, seen_rows)
-        confidence += strip.confidence(rows)
+        strip, labels = Strip(logits, size, seen_rows), torch.empty(rows.stop - rows.start, size[1], dtype=torch.uint8)
         for columns, seen_columns in _crf_windows(size[1]):
-            colours = guide[:, seen_rows, seen_columns].permute(1, 2, 0)
+            colours = guide[:, seen_rows, seen_columns][visible_bands(guide.shape[0])].permute(1, 2, 0)
             refined = top_class(crf.refine(colours, strip.logits(seen_columns).softmax(0)))
             refined = refined[rows.start - seen_rows.start :, columns.start - seen_columns.start :]
-            labels[rows, columns] = refined[: rows.stop - rows.start, : columns.stop - columns.start]
-    return labels, confidence / labels.numel()
+            labels[:, columns] = refined[: len(labels), : columns.stop - columns.start]
+        yield rows, labels, strip.confidence(rows)

@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
-from torch import nn
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
 
 from thriftseg.formats.card import CARD_FILE, WEIGHTS_FILE, PretrainedCard
 from thriftseg.models.networks.unet import UNetDecoder
@@ -23,6 +25,18 @@ def transfer(folder: Path, module: nn.Module) -> list[str]:
     file = folder / WEIGHTS_FILE
     given = {name: tensor for name, tensor in read_tensors(file).items() if name.startswith(prefixes)}
     wanted = {name: tensor for name, tensor in module.state_dict().items() if name.startswith(prefixes)}
+    given = {name: _for_bands(tensor, wanted.get(name, tensor)) for name, tensor in given.items()}
     check_fit(given, wanted, f"{file} (a {card.encoder})", "this network")
     module.load_state_dict(given, strict=False)
     return list(wanted)
+
+
+def _for_bands(given: Tensor, wanted: Tensor) -> Tensor:
+    """An RGB network's first kernels, for other bands. Further ones start at zero, so it begins as it was published."""
+    if given.ndim != 4 or given.shape[1] != 3 or wanted.ndim != 4:
+        return given
+    if (bands := wanted.shape[1]) >= 3:
+        return F.pad(given, (0, 0, 0, 0, 0, bands - 3))
+    return given.new_zeros(len(given), bands, *given.shape[2:]).index_add_(
+        1, torch.arange(3).clamp(max=bands - 1), given
+    )

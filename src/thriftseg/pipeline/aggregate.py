@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from thriftseg.data.bands import visible
 from thriftseg.data.index import LABELLED_INDEX, LabelledIndex, Notes
 from thriftseg.pipeline.eta import read_plans
 from thriftseg.pipeline.job import Job
@@ -37,7 +38,7 @@ def run(plan: AggregatePlan, job: Job) -> None:
         length_settings=plan.length_settings,
         classes=index.classes,
         settings=plan.shown_settings,
-        test_sample=lambda number: (test[number, 0]["image"], test[number, 0]["mask"]),
+        test_sample=lambda number: (visible(test[number, 0]["image"]), test[number, 0]["mask"]),
         int8_trial=int8_trial if plan.int8 else None,
     )
     plan.out.mkdir(exist_ok=True)

@@ -17,6 +17,7 @@ from thriftseg.formats.card import (
     ModelCard,
     Origin,
     PretrainedCard,
+    Scale,
     StudyImages,
     repeat_folder,
 )
@@ -46,7 +47,7 @@ def run(plan: FinetunePlan, job: Job) -> None:
         task, trainer = trained(plan, job, tasks.build, ranks, checkpoints)
         if not ranks.is_first:
             return
-        card, position = task.card.model_copy(update={"scale": plan.scale}), trainer.position
+        card, position = task.card.model_copy(update={"scale": _final_scale(plan, tasks.index)}), trainer.position
         save_weights(plan.out / MODEL_FOLDER, card, task.network.state_dict(), encoder_apart=tasks.frozen)
         (plan.out / SECONDS_FILE).write_text(str(position.seconds))
         job.log.metrics({"transferred_tensors": tasks.transferred, "labels": len(task.setup.train)})
@@ -56,6 +57,12 @@ def run(plan: FinetunePlan, job: Job) -> None:
         else:
             measure = measure_name(tasks.index.is_sparse("val"))
             say(f"{job.stage}: validation {measure} {position.best_score:.4f} after {duration(position.seconds)}")
+
+
+def _final_scale(plan: FinetunePlan, index: LabelledIndex) -> Scale:
+    """A model of a map's tiles must see a larger map at their scale, not shrunk to their size."""
+    side = plan.scale.short_side
+    return Scale(factor=side / index.tile_side) if side and index.tile_side else plan.scale
 
 
 class Tasks:
@@ -81,7 +88,8 @@ class Tasks:
         card = ModelCard(
             architecture=self._architecture,
             classes=index.classes,
-            normalisation=start.normalisation,
+            normalisation=start.normalisation.for_bands(self._architecture.bands),
+            bands=index.bands,
             scale=plan.stored_scale,
             origin=Origin(arm=plan.arm, seed=plan.seed, fingerprint=self.job.fingerprint, notes=start.origin.notes),
             value_ranges=index.value_ranges,

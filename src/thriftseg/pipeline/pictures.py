@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from thriftseg.data.bands import visible
 from thriftseg.data.catalog import Pixels
 from thriftseg.data.overlay import overlay
 from thriftseg.data.resize import centre_square, resize_image, resize_labels
@@ -53,7 +54,7 @@ def save_validation_sheet(
     columns = []
     for number in _spread(len(small)):
         sample = val[number, 0]
-        square = resize_image(centre_square(sample["image"]), SHOWN_SIDE, SHOWN_SIDE)
+        square = resize_image(centre_square(visible(sample["image"])), SHOWN_SIDE, SHOWN_SIDE)
         masks = (
             resize_labels(centre_square(m), SHOWN_SIDE, SHOWN_SIDE) for m in (sample["mask"], small[number].mask())
         )

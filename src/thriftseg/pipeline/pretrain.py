@@ -62,6 +62,7 @@ def build_task(plan: PretrainPlan, start: Path | None = None, teacher: Path | No
     normalisation = PretrainedCard.read((start := start or plan.start) / CARD_FILE).normalisation
     colours = Normalisation.read(workspace.NORMALISATION)
     architecture = plan.architecture.model_copy(update={"bands": len(colours.mean)})
+    normalisation = normalisation.for_bands(architecture.bands)
     setup = PretrainingSetup(architecture, plan.recipe.size, plan.overhead, normalisation, colours, teacher)
     task = plan.method.task(setup)
     transfer(start, task.network)

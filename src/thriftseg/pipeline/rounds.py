@@ -81,7 +81,7 @@ def _prepare(stage: str, plans: dict[str, StagePlan], ranks: int, context: Conte
         alike = [n for n in of if not placements[n].slices and (of[n] == all_cores) == (of[stage] == all_cores)]
         remove_unused(state_folder("ahead"))
         if _is_only_part_asked_for(plans):
-            others, later = _due(stage, plans, alike), []
+            others, later = _due(stage, plans, alike), list[str]()
             others = ahead.no_longer_than(stage, others, lengths, (ranks or all_cores // of[stage]) - 1)
         else:
             others, later = _rest_of_study(stage, plans, alike, run_ahead)

@@ -1,18 +1,16 @@
 """Scores a trained model on val and test, as `predict` would use it: on images and masks at their own size."""
 
 import copy
-import io
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image
 
 from thriftseg.data.bit_depth import to_eight_bits
 from thriftseg.data.catalog import Pixels
-from thriftseg.data.images import upright_values
+from thriftseg.data.images import read_stored
 from thriftseg.data.index import LABELLED_INDEX, ORIGINAL_FILES, PIXELS, LabelledIndex
 from thriftseg.data.packs import Pack
 from thriftseg.formats.card import ENCODER_FILE, WEIGHTS_FILE
@@ -54,7 +52,8 @@ class Scorer:
 
     def _feature_cache(self, network: Foundation) -> FeatureCache:
         key = self.card.architecture.encoder, tuple(network.encoder.picks), file_hash(self._model / ENCODER_FILE)
-        _caches[key] = _caches.pop(key, None) or FeatureCache(network, self.card.architecture.bands, self.device)
+        bands = self.card.architecture.bands
+        _caches[key] = _caches.pop(key) if key in _caches else FeatureCache(network, bands, self.device)
         for old in list(_caches)[:-KEPT_CACHES]:
             del _caches[old]
         return _caches[key]
@@ -117,12 +116,11 @@ class Scorer:
     def images(self, numbers: Sequence[int]) -> Iterator[Pixels]:
         files, stored = Pack(ORIGINAL_FILES), Pack(PIXELS)
         for number in numbers:
-            if not files[number].size:
-                yield stored[number]
-                continue
-            with Image.open(io.BytesIO(files[number].data)) as original:
-                pixels = to_eight_bits(upright_values(original), self.index.value_ranges)
-            yield pixels
+            if (file := files[number]).ndim > 1 or not file.size:
+                yield file if file.size else stored[number]
+            else:
+                original = read_stored("a packed image", file.tobytes())
+                yield to_eight_bits(original.chosen(self.index.bands), self.index.value_ranges, original.nodata)
 
 
 def share_features(trainings: list[FinetunePlan], splits: Sequence[Split], ranks: Ranks) -> None:

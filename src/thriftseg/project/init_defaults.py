@@ -26,6 +26,9 @@ def init_defaults(study: Study, found: Survey, splits: Splits) -> dict[str, Any]
     scale = found.suggested_scale()
     short_side = np.median([min(item.height, item.width) for item in found.labelled])
     chosen: dict[str, Any] = {"data": {"scale": scale if scale * short_side > LARGEST_WHOLE_SIDE else "whole"}}
+    chosen["data"] |= {name: each if each[1:] else each[0] for name, each in found.catalog.patterns.items()}
+    if all(item.georeferenced for item in found.labelled):
+        chosen["data"]["overhead"] = True
     labelled = len(splits.labelled["train"])
     if isinstance(study, ScribblesStudy):  # the published subset and scribbles are VOC's
         chosen["data"] |= {"weak_labels": "scribbles", "train_images": "all"}

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
 
 from thriftseg.formats.records import Record
-from thriftseg.settings.values import NoneIs
+from thriftseg.settings.values import Names, NoneIs
 
 
 def _compiles(pattern: str) -> str:
@@ -17,9 +17,34 @@ def _compiles(pattern: str) -> str:
     return pattern
 
 
+def _patterns(value: object) -> object:
+    """On a command line, YAML's rules leave a list of patterns as one text, since they hold braces."""
+    if isinstance(value, str) and value.startswith("[") and value.endswith("]"):
+        return [part.strip(" '\"") for part in value[1:-1].split(",")]
+    return [value] if isinstance(value, str) else value
+
+
+def _has_known_fields(pattern: str) -> str:
+    if set(re.sub(r"\{(id|split|class|group)\}", "", pattern)) & set("{}"):
+        raise ValueError("in braces, a pattern may have only {id}, {split}, {class} and {group}")
+    return pattern.strip().replace("\\", "/").removeprefix("./")
+
+
+Patterns = Annotated[
+    Annotated[list[Annotated[str, AfterValidator(_has_known_fields)]], Field(min_length=1), BeforeValidator(_patterns)]
+    | None,
+    NoneIs("auto"),
+]
+BandNumbers = Annotated[Names[PositiveInt], Field(min_length=1)]
+
+
 class DataSettings(Record):
     source: str = Field(min_length=1)
     """`demo`, `voc` or a path."""
+    images: Patterns = None
+    masks: Patterns = None
+    """Which files of the source are which. None: they are found."""
+    bands: Annotated[BandNumbers | None, NoneIs("all")] = None
     voc_protocol: Annotated[
         Annotated[Literal["2007", "2012", "2012-aug"], BeforeValidator(str)] | None, NoneIs("auto")
     ] = None
@@ -38,6 +63,7 @@ class DataSettings(Record):
     exclude: Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)] = []
     skip_bad_files: bool = False
     value_255: Literal["auto", "class", "ignore"] = "auto"
+    mask_values: Literal["auto", "classes", "objects"] = "auto"
     train_images: PositiveInt | Literal["all"] = "all"
     weak_labels: Annotated[str | None, NoneIs("none")] = None
     """`scribbles` or `clicks` (simulated from the masks), `scribblesup` (download), or a folder."""

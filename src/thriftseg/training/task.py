@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torchvision.utils import make_grid
 
+from thriftseg.data.bands import visible_bands
 from thriftseg.data.catalog import Pixels
 from thriftseg.data.sampling.samples import Samples
 from thriftseg.formats.card import Normalisation
@@ -86,11 +87,12 @@ def weighted_by_size(means: dict[str, Tensor], batch: Batch) -> dict[str, Tensor
 
 
 def unit_images(images: Tensor) -> Tensor:
-    """A batch's (B, H, W, 3) uint8 images as (B, 3, H, W) in 0..1."""
+    """A batch's (B, H, W, bands) uint8 images as (B, bands, H, W) in 0..1."""
     return images.permute(0, 3, 1, 2).contiguous().float().div_(255)
 
 
 def picture_grid(*rows: Tensor) -> Pixels:
-    """Each row is (B, 3, H, W) in 0..1."""
-    grid = make_grid(torch.cat([row.float().cpu() for row in rows]).clamp(0, 1), nrow=len(rows[0]), pad_value=1)
+    """Each row is (B, bands, H, W) in 0..1."""
+    images = torch.cat([row.float().cpu() for row in rows])
+    grid = make_grid(images[:, visible_bands(images.shape[1])].clamp(0, 1), nrow=len(rows[0]), pad_value=1)
     return (grid * 255).round().byte().permute(1, 2, 0).numpy()

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from thriftseg.data.bands import visible
 from thriftseg.data.checking.survey import Survey, Surveyed
 from thriftseg.data.images import read_image
 from thriftseg.data.overlay import overlay
@@ -51,7 +52,8 @@ def _tile(item: Surveyed, survey: Survey) -> Image.Image:
     assert item.sample.mask
     shrink = _TILE / max(item.height, item.width)
     size = max(1, round(item.width * shrink)), max(1, round(item.height * shrink))
-    image = Image.fromarray(read_image(item.sample.image, survey.value_ranges)).resize(size, Image.Resampling.BOX)
+    pixels = visible(read_image(item.sample.image, survey.value_ranges, survey.bands))
+    image = Image.fromarray(pixels).resize(size, Image.Resampling.BOX)
     mask = Image.fromarray(item.sample.mask()).resize(size, Image.Resampling.NEAREST)
     return Image.fromarray(overlay(np.asarray(image), np.asarray(mask), survey.catalog.classes))
 

@@ -1,6 +1,8 @@
 """Faults in a data set, and what they mean for a run."""
 
-from collections.abc import Sequence
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,9 +12,11 @@ from thriftseg.runtime.console import say
 
 LEAVE_OUT_HINT = (
     "Mend these files, or leave them out in params.yaml: list names or patterns under data.exclude, "
-    "or set data.skip_bad_files to true."
+    "or set data.skip_bad_files to true. If files are taken for the wrong thing, set data.images and data.masks."
 )
-_MOST_LISTED = 20
+_SHOWN_OF_A_KIND = 3
+_DETAILS = re.compile(r"[:;].*|\S*[\d/]\S*|\S+\.\w+", re.DOTALL)
+"""What differs between messages of one kind: numbers, files' names, and whatever follows the cause."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,15 +35,25 @@ def blocker_from(error: ThriftsegError, root: Path) -> Blocker:
     return Blocker(str(root), str(error))
 
 
+def by_kind(lines: Iterable[tuple[str, str]]) -> Iterator[str]:
+    """Of each kind of (file, message), the first few, and how many more there are."""
+    kinds = defaultdict(list)
+    for file, message in lines:
+        kinds[_DETAILS.sub("", message)].append(f"{file}: {message}")
+    for alike in kinds.values():
+        shown = alike if len(alike) <= _SHOWN_OF_A_KIND + 1 else alike[:_SHOWN_OF_A_KIND]
+        yield from shown
+        if rest := len(alike) - len(shown):
+            yield f"and {rest:,} more like these, which `thriftseg check --json` lists"
+
+
 def stop_on(problems: Sequence[Problem]) -> None:
     """Raises one error for all the problems that stop a run."""
     stopping = [problem for problem in problems if problem.stops_run]
     if not stopping:
         return
     stopping.sort(key=lambda problem: not isinstance(problem, Blocker))
-    lines = [f"  {problem.file}: {problem.message}" for problem in stopping[:_MOST_LISTED]]
-    if len(stopping) > _MOST_LISTED:
-        lines.append(f"  and {len(stopping) - _MOST_LISTED} more, which `thriftseg check` lists")
+    lines = [f"  {line}" for line in by_kind((problem.file, problem.message) for problem in stopping)]
     if not isinstance(stopping[-1], Blocker):
         lines.append(LEAVE_OUT_HINT)
     raise ThriftsegError("\n".join(["The data can't be used as it is:", *lines]))
@@ -47,7 +61,5 @@ def stop_on(problems: Sequence[Problem]) -> None:
 
 def mention(problems: Sequence[Problem]) -> None:
     """For the problems that don't stop a run."""
-    for problem in problems[:_MOST_LISTED]:
-        say(f"note: {problem.file}: {problem.message}")
-    if len(problems) > _MOST_LISTED:
-        say(f"note: and {len(problems) - _MOST_LISTED} more, which `thriftseg check` lists")
+    for line in by_kind((problem.file, problem.message) for problem in problems):
+        say(f"note: {line}")

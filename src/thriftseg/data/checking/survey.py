@@ -4,19 +4,21 @@ import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import count
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from thriftseg.data.bit_depth import Span, common_ranges, span_of, to_eight_bits
+from thriftseg.data.bands import RGB, Channels, channels_of, study_bands, visible
+from thriftseg.data.bit_depth import Span, band_ranges, band_spans, common_ranges, span_of, to_eight_bits
 from thriftseg.data.catalog import Catalog, LeftOut, Pixels, Problem, Sample
 from thriftseg.data.checking.problems import Blocker, problem_from, stop_on
-from thriftseg.data.images import MAX_PIXELS, read_values
+from thriftseg.data.images import MAX_PIXELS, read_stored
 from thriftseg.data.masks import is_sparse, runs_of
 from thriftseg.data.splitting.near_duplicates import signature
 from thriftseg.errors import ThriftsegError
-from thriftseg.formats.card import ValueRanges
+from thriftseg.formats.card import Bands, ValueRanges
 from thriftseg.formats.labels import VOID
 from thriftseg.runtime.phrases import some_of
 from thriftseg.runtime.threads import map_in_threads
@@ -46,6 +48,10 @@ class Surveyed:
     """The mask holds scribbles or clicks."""
     span: Span | None = None
     """Of the values of an image of more than 8 bits."""
+    channels: Channels = RGB
+    band_spans: tuple[Span, ...] = ()
+    """Of each channel of such an image, unless it is a photo's."""
+    georeferenced: bool = False
 
     @property
     def short_digest(self) -> str:
@@ -65,18 +71,28 @@ class Survey:
     class_runs: NDArray[np.int64]
     """For each class, how many unbroken stretches of it the masks' rows and columns hold."""
     left_out: list[LeftOut] = field(default_factory=list)
+    bands: Bands = field(default_factory=Bands)
 
     @cached_property
     def value_ranges(self) -> ValueRanges:
-        return common_ranges(item.span for item in self.items if item.span)
+        if self.bands.stored == 3:
+            return common_ranges(item.span for item in self.items if item.span)
+        used = self.bands.used or range(1, self.bands.stored + 1)
+        return band_ranges([item.band_spans[number - 1] for number in used] for item in self.items if item.band_spans)
 
     @property
     def notes(self) -> list[str]:
-        return self.catalog.notes + [
-            f"In images of more than 8 bits, the {kind} values {ends[0]:g} to {ends[1]:g} count as black to white."
-            for kind, ends in self.value_ranges
-            if ends
-        ]
+        ranges, bands = self.value_ranges, self.bands
+        named = {"the integer values": ranges.integer, "the floating values": ranges.floating}
+        named |= {f"band {n}'s values": ends for n, ends in zip(bands.used or count(1), ranges.by_band, strict=False)}
+        spans = ", ".join(f"{name} {ends[0]:g} to {ends[1]:g}" for name, ends in named.items() if ends)
+        notes = [f"In images of more than 8 bits, {spans} count as black to white."] * bool(spans)
+        if bands != Bands():
+            used = f"use bands {some_of(bands.used, 20)}" if bands.used else "use them all"
+            notes.append(f"The images have {bands.stored} bands, and the models {used} (see data.bands).")
+        elif more := sum(item.channels.bands > 3 for item in self.items):
+            notes.append(f"Images whose fourth band is not used: {more:,} (see data.bands).")
+        return self.catalog.notes + notes
 
     @property
     def labelled(self) -> list[Surveyed]:
@@ -124,6 +140,11 @@ def survey(catalog: Catalog, settings: DataSettings) -> Survey:
         if item:
             found.items.append(item)
             found.class_runs += runs
+    found.bands = study_bands([item.channels for item in found.items], settings.bands)
+    for item in (item for item in found.items if not item.channels.fit(found.bands)):
+        message = f"has {item.channels.bands} bands, where most images have {found.bands.stored}; see data.bands"
+        found.problems.append(Problem(str(item.sample.image), message))
+    found.items = [item for item in found.items if item.channels.fit(found.bands)]
     if not any(isinstance(problem, Blocker) for problem in found.problems):
         found.problems += _lack_of_labels(found, settings)
     found.problems = list(dict.fromkeys(found.problems))
@@ -141,7 +162,8 @@ def _examine(
     image = mask = None
     mask_file = sample.mask_file or sample.image
     try:
-        image = read_values(sample.image)
+        stored = read_stored(sample.image)
+        image = stored.chosen()
         problems += _unusable_size(sample.image, image.shape[0], image.shape[1], scale)
     except ThriftsegError as error:
         problems.append(problem_from(error, sample.image))
@@ -160,13 +182,17 @@ def _examine(
             problems.append(Problem(str(mask_file), f"the mask's size is {sizes} {image.shape[1]} x {image.shape[0]}"))
     if image is None or problems:
         return None, 0, problems
-    digest = hashlib.sha256(str(image.shape).encode())
-    digest.update(image.data)
-    span = None if image.dtype == np.uint8 else span_of(image)
-    mark = signature(to_eight_bits(image, common_ranges([span])) if span else image)
+    # Without a fourth band, which some programs keep and others drop as transparency.
+    photo = np.ascontiguousarray(image[..., :3]) if image.shape[2] == 4 else image
+    digest = hashlib.sha256(str(photo.shape).encode())
+    digest.update(photo.data)
+    span = None if image.dtype == np.uint8 else span_of(photo, stored.nodata)
+    spans = band_spans(stored.values, stored.nodata) if span and stored.values.shape[2] not in (1, 3) else ()
+    mark = signature(visible(to_eight_bits(photo, common_ranges([span])) if span else photo))
     sparse = mask is not None and is_sparse(mask, sum(class_pixels))
     height, width = image.shape[:2]
-    return Surveyed(sample, digest.hexdigest(), height, width, mark, class_pixels, sparse, span), runs, []
+    facts = class_pixels, sparse, span, channels_of(stored.values, stored.has_alpha), spans, stored.georeferenced
+    return Surveyed(sample, digest.hexdigest(), height, width, mark, *facts), runs, []
 
 
 def _unusable_size(file: Path, height: int, width: int, scale: float | None) -> list[Problem]:
@@ -197,7 +223,7 @@ def _unknown_values(pixels: NDArray, class_count: int, file: Path) -> list[Probl
 
 def _lack_of_labels(found: Survey, settings: DataSettings) -> list[Problem]:
     if not found.labelled:
-        return [Blocker(settings.source, "no image has a usable mask; docs/data-layouts.md lists the layouts")]
+        return [Blocker(settings.source, "no image has a usable mask; see data.images and data.masks")]
     present = [label.name for label, pixels in zip(found.catalog.classes, found.class_pixels, strict=True) if pixels]
     if not present:
         return [Blocker(settings.source, "every pixel of every mask is ignored; see data.value_255")]

@@ -14,6 +14,7 @@ from thriftseg.formats.card import Scale
 from thriftseg.formats.labels import PADDING
 
 PADDING_GREY = 115
+_OF_COLOURS = A.ColorJitter, A.ToGray
 
 
 class Augmentation:
@@ -26,9 +27,23 @@ class Augmentation:
         # One shared stream: Compose's own seeding gives each transform the same draws.
         generators = np.random.default_rng(seed), random.Random(seed)
         for transform in self._transforms:
-            transform.set_random_state(*generators)
-            arrays = transform(**arrays)
+            if isinstance(transform, _OF_COLOURS) and arrays["image"].shape[2] != 3:
+                arrays["image"] = _by_threes(transform, arrays["image"], generators[1].getrandbits(32))
+            else:
+                transform.set_random_state(*generators)
+                arrays = transform(**arrays)
         return {key: np.ascontiguousarray(array) for key, array in arrays.items()}
+
+
+def _by_threes(transform: A.BasicTransform, image: Pixels, seed: int) -> Pixels:
+    """The same change of colours for each three bands. A band that is left over is taken as grey."""
+    bands, parts = image.shape[2], []
+    for first in [*range(0, bands - 2, 3), *range(bands - bands % 3, bands)]:
+        transform.set_random_state(np.random.default_rng(seed), random.Random(seed))
+        count = 3 if first + 3 <= bands else 1
+        part = np.repeat(image[..., first : first + count], 3 // count, 2)
+        parts.append(transform(image=part)["image"][..., :count])
+    return np.dstack(parts)
 
 
 class _ResizedCrop(A.RandomResizedCrop):

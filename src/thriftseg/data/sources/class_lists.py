@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from thriftseg.data.sources.class_mappings import structured_classes
 from thriftseg.data.sources.names import words
 from thriftseg.data.sources.tree import Tree
 from thriftseg.errors import ThriftsegError
@@ -28,7 +29,7 @@ _NUMBER = re.compile(r"\d{1,9}(\.0+)?|\d(\.\d+)?[eE]\+0\d")
 _HEX_COLOUR = re.compile(r"#[0-9a-fA-F]{6}")
 _NUMBERS_FIRST = re.compile(r"(?P<numbers>\d+(?:\s+\d+)*)[\s:=.]+(?P<name>\D.*)")
 _NUMBERS_LAST = re.compile(r"(?P<name>.*?[^\d\s:=])[\s:=]+(?P<numbers>\d+(?:\s+\d+)*|#[0-9a-fA-F]{6})")
-_LONGEST_LINE = 500
+_LONGEST_LINE, _MOST_SEARCHED = 500, 20
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,15 @@ def find_class_list(tree: Tree) -> ClassList | None:
             for other in lists[1:]:
                 if other.entries != lists[0].entries:
                     raise ThriftsegError(f"{other.file}: lists other classes than {lists[0].file}")
+            tree.annotation_files.update(each.file for each in lists)
             return lists[0]
+    nearest = sorted(tree.with_suffix(".json", ".yaml", ".yml", ".txt"), key=lambda file: len(file.parts))
+    for file in nearest[:_MOST_SEARCHED]:
+        if entries := structured_classes(file):
+            tree.annotation_files.add(file)
+            return ClassList(
+                file, [_entry(name, cells, str(file)) if cells else Entry(name) for name, cells in entries]
+            )
     return None
 
 

@@ -6,17 +6,27 @@ from pathlib import Path
 
 from thriftseg.data.catalog import Catalog, LeftOut, Problem
 from thriftseg.data.checking.problems import Blocker
-from thriftseg.data.images import IMAGE_SUFFIXES
+from thriftseg.data.images import IMAGE_KINDS, IMAGE_SUFFIXES
 from thriftseg.data.sources.coco import read_coco
+from thriftseg.data.sources.cvat import read_cvat
 from thriftseg.data.sources.folders import read_folders
+from thriftseg.data.sources.label_studio import read_label_studio
 from thriftseg.data.sources.labelme import read_labelme
 from thriftseg.data.sources.merging import with_shapes
+from thriftseg.data.sources.run_lengths import read_run_lengths
+from thriftseg.data.sources.shapes import Export, ImageFinder, shapes_catalog
+from thriftseg.data.sources.split_lists import apply_split_lists
 from thriftseg.data.sources.tree import Tree
+from thriftseg.data.sources.unread import unread_format
 from thriftseg.data.sources.voc import is_pascal_voc, read_pascal_voc
+from thriftseg.data.sources.yolo import read_yolo
+from thriftseg.data.tiff import file_and_page
 from thriftseg.errors import ThriftsegError
 from thriftseg.settings.data import DataSettings
 
-SHAPE_LAYOUTS: tuple[Callable[[Tree], Catalog | None], ...] = (read_labelme, read_coco)
+SHAPE_FORMATS: tuple[Callable[[Tree, ImageFinder], Export | None], ...] = (
+    *(read_run_lengths, read_yolo, read_labelme, read_label_studio, read_cvat, read_coco),
+)
 """Each returns None for a folder without its kind of file. Where two label one image, the later one counts."""
 _LABEL_SUFFIXES = ("", ".json", ".txt", ".csv", ".yaml", ".yml")
 """Of a file, or of a link to a folder, that may hold labels, classes or splits."""
@@ -27,26 +37,26 @@ def read_catalog(root: Path, settings: DataSettings) -> Catalog:
         cause = "is a file; give the folder that holds the images and masks" if root.exists() else "no such folder"
         raise ThriftsegError(f"{root}: {cause}")
     tree = Tree(root, settings)
-    catalog = read_pascal_voc(root, settings) if is_pascal_voc(root) else _read_every_kind(tree)
-    if catalog is None:
-        raise ThriftsegError(f"{root}: holds no JPEG, PNG, TIFF, BMP or WebP images")
+    catalog = read_pascal_voc(root, settings) if not settings.masks and is_pascal_voc(root) else _read_every_kind(tree)
     catalog.problems += _unreadable_files(tree)
     return _without_excluded(catalog, tree)
 
 
-def _read_every_kind(tree: Tree) -> Catalog | None:
-    shapes = [catalog for read in SHAPE_LAYOUTS if (catalog := read(tree))]
-    masks = read_folders(tree, {sample.image for catalog in shapes for sample in catalog.samples if sample.mask})
-    if not shapes:
-        return masks
-    has_masks = masks is not None and any(sample.mask for sample in masks.samples)
-    merged = masks if masks and has_masks else shapes.pop(0)
-    for catalog in shapes:
-        merged = with_shapes(merged, catalog, tree, base_is_named=not has_masks)
-    if masks and not has_masks:
-        merged.left_out += masks.left_out
-        merged.problems += masks.problems
-    return merged
+def _read_every_kind(tree: Tree) -> Catalog:
+    finder = ImageFinder(tree)
+    exports = [export for read in SHAPE_FORMATS if tree.pictures and (export := read(tree, finder))]
+    drawn = {image for export in exports for image in (*export.claimed, *(each.image for each in export.drawings))}
+    catalog = read_folders(tree, drawn)
+    if exports:
+        catalog = with_shapes(catalog, shapes_catalog(tree, exports), tree)
+    if not any(sample.mask for sample in catalog.samples):
+        unread = {reason: file for file in reversed(tree.files) if (reason := unread_format(file))}
+        catalog.problems += [Blocker(str(file), reason) for reason, file in unread.items()]
+    if not tree.pictures and not catalog.problems:
+        raise ThriftsegError(f"{tree.root}: holds no {IMAGE_KINDS} images")
+    apply_split_lists(tree, catalog)
+    catalog.annotation_files = tree.annotation_files
+    return catalog
 
 
 def _unreadable_files(tree: Tree) -> list[Problem]:
@@ -66,7 +76,7 @@ def _without_excluded(catalog: Catalog, tree: Tree) -> Catalog:
     catalog.samples = [
         sample
         for sample in catalog.samples
-        if not any([tree.excludes(file) for file in (sample.image, sample.mask_file) if file])  # noqa: C419 (tries both)
+        if not any([tree.excludes(file) for file in (sample.image, file_and_page(sample.image)[0])])  # noqa: C419
     ]
     catalog.problems = [
         problem for problem in catalog.problems if isinstance(problem, Blocker) or not tree.excludes(Path(problem.file))

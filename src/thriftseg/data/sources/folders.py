@@ -1,7 +1,7 @@
-"""Images with mask files: sibling folders, side by side, and the exports of CVAT, Roboflow and labelme2voc."""
+"""Images with mask files, as `data.images` and `data.masks` pair them."""
 
 from collections.abc import Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -12,15 +12,18 @@ from thriftseg.data.catalog import Catalog, LeftOut, Pixels, Problem, Sample
 from thriftseg.data.checking.problems import Blocker, blocker_from, problem_from
 from thriftseg.data.images import turn_upright
 from thriftseg.data.masks import describe_code, read_stored_mask, runs_of
-from thriftseg.data.sources.annotations import Turns, complete, note_empty
-from thriftseg.data.sources.class_lists import ClassList, find_class_list
+from thriftseg.data.sources.annotations import Turns, note_empty, number_classes
+from thriftseg.data.sources.class_lists import ClassList, clean_name, find_class_list
 from thriftseg.data.sources.mask_classes import Meaning, interpret
 from thriftseg.data.sources.mask_values import SOLID_SHARE, Evidence, MaskFacts, examine_mask
-from thriftseg.data.sources.pairing import find_masks_by_content, pair, sort_pictures
+from thriftseg.data.sources.patterns import Match, Pairing, Patterns, pair
+from thriftseg.data.sources.proposal import Proposer, offer
+from thriftseg.data.sources.roles import BY_PRODUCT, kinds_of, likely_masks, looks_like_mask
 from thriftseg.data.sources.tree import Tree
+from thriftseg.data.tiff import pages_of
 from thriftseg.errors import ThriftsegError
 from thriftseg.formats.labels import VOID
-from thriftseg.runtime.phrases import some_of
+from thriftseg.runtime.phrases import counted, some_of
 from thriftseg.runtime.threads import map_in_threads
 
 _LAYOUT_NAMES = {"labelmap.txt": "CVAT segmentation masks", "_classes.csv": "Roboflow PNG masks"}
@@ -37,68 +40,124 @@ class _Contents:
     values: NDArray
 
 
-def read_folders(tree: Tree, drawn: Set[Path] = frozenset()) -> Catalog | None:
-    """The `drawn` images have shapes in an annotation file, which are used rather than any mask of theirs."""
-    pictures = sort_pictures(tree)
-    if not pictures:
-        return None
-    if not any(picture.is_mask for picture in pictures):
-        find_masks_by_content(pictures)
-    for picture in pictures:
-        picture.is_mask &= picture.path not in drawn
-    images = [picture for picture in pictures if not picture.is_mask]
-    paired, problems = pair(tree, images, [picture for picture in pictures if picture.is_mask])
-    catalog = Catalog("images and masks", [], [], problems)
-    catalog.left_out = [
-        LeftOut(str(mask), f"{tree.name(image)} also has shapes in an annotation file, which are used")
-        for image in sorted(paired.keys() & drawn)
-        for mask in paired.pop(image)
-    ]
-    if drawn and not paired:
-        return Catalog("", [], [], left_out=catalog.left_out)
-    if not images:
-        catalog.problems = [Blocker(str(tree.root), "holds masks but no images; give the folder that holds both")]
-        return catalog
-    masks = _one_mask_each(tree, paired, catalog)
-    evidence, turns, contents = _examine_all(masks, catalog)
-    meaning = None
+def read_folders(tree: Tree, drawn: Set[Path]) -> Catalog:
+    """All but the `drawn` images, which have shapes in an annotation file."""
+    catalog = Catalog("images and masks", [], [])
+    pairing = _paired(tree, drawn, catalog)
+    for mask, fits in pairing.unpaired.items():  # those in data.exclude lose their problem later
+        cause = f"this mask fits several images: {some_of(list(map(tree.name, fits)))}"
+        catalog.problems.append(Problem(str(mask), cause if fits else "a mask without an image"))
+    masks: dict[Path, list[Match]] = {}
+    for image, match in pairing.images.items():
+        given, pages = pairing.masks.get(image, []), pages_of(image)
+        own = [(mask, pages_of(mask.path)) for mask in given if not tree.excludes(mask.path)]
+        if image in drawn or tree.excludes(image) or (given and not own):
+            cause = "has shapes in an annotation file, which are used" if image in drawn else "is in data.exclude"
+            catalog.left_out += [LeftOut(str(mask.path), f"its image {cause}") for mask, _ in own]
+            catalog.left_out += [LeftOut(str(image), "its mask is in data.exclude")] * (image not in drawn)
+        elif odd := next((theirs for _, theirs in own if len(theirs) != len(pages)), None):
+            message = f"has {counted(len(pages), 'page')}, but its mask has {counted(len(odd), 'page')}"
+            catalog.problems.append(Problem(str(image), message))
+        else:
+            split = match.split or next((mask.split for mask, _ in own), None)
+            group = match.group or next((mask.group for mask, _ in own), None)
+            catalog.samples += [Sample(tree.name(page), page, split=split, group=group) for page in pages]
+            masks |= {page: [m._replace(path=theirs[n]) for m, theirs in own] for n, page in enumerate(pages) if own}
+    if masks:
+        _add_masks(tree, masks, catalog)
+    return catalog
+
+
+def _paired(tree: Tree, drawn: Set[Path], catalog: Catalog) -> Pairing:
+    given, pictures = Patterns(tuple(tree.settings.images or ()), tuple(tree.settings.masks or ())), []
+    is_asked_for = any(map(BY_PRODUCT.search, (*given.images, *given.masks)))
+    for path in tree.pictures:
+        if BY_PRODUCT.search(tree.name(path)) and not is_asked_for and path not in drawn:
+            catalog.left_out.append(LeftOut(str(path), "a preview or another by-product of a labelling tool"))
+        else:
+            pictures.append(path)
+    patterns, suspects = (given, set[Path]()) if all(given) else _proposed(tree, pictures, given, drawn)
+    pairing = pair(tree, pictures, patterns)
+    paired = pairing.paired()
+    if all(given):  # `{id}.png` may also match another labeller's masks
+        suspects = likely_masks(tree, [path for path in pictures if not tree.excludes(path)], {*drawn, *pairing.masks})
+    if not paired and (any(given) or not drawn):
+        _explain_nothing_paired(tree, pictures, given, suspects, catalog)
+    for path in (path for path in pictures if path not in paired and path not in pairing.unpaired):
+        if path in suspects and not given.masks:
+            pairing.unpaired[path] = []
+        elif path in suspects or not (path in pairing.images or path in drawn or tree.excludes(path)):
+            reason = "looks like a mask, but is not in data.masks" if path in suspects else "is not in data.images"
+            catalog.left_out.append(LeftOut(str(path), reason))
+            catalog.problems.append(Problem(str(path), f"is left out, as it {reason}", stops_run=False))
+    pairing.images = {path: match for path, match in pairing.images.items() if path not in suspects}
+    catalog.patterns = {name: list(texts) for name, texts in patterns._asdict().items() if paired}
+    return pairing
+
+
+def _proposed(tree: Tree, pictures: list[Path], given: Patterns, drawn: Set[Path]) -> tuple[Patterns, set[Path]]:
+    """And the pictures that look like masks."""
+    pictures = [path for path in pictures if not tree.excludes(path)]
+    suspects, named = likely_masks(tree, pictures, drawn), pair(tree, pictures, given)
+    masks = list(named.unpaired) if given.masks else [path for path in pictures if path in suspects]
+    suspects.update(masks)
+    images = [path for path in (named.images if given.images else pictures) if path not in suspects]
+    return Proposer(tree, images, masks).propose(), suspects
+
+
+def _explain_nothing_paired(
+    tree: Tree, pictures: list[Path], given: Patterns, suspects: set[Path], catalog: Catalog
+) -> None:
+    """Offers the patterns that would hold if the flattest kind of picture were the masks."""
+    free, readings = replace(tree, settings=tree.settings.model_copy(update={"images": None, "masks": None})), []
+    likely = likely_masks(free, pictures, set()) if any(given) else suspects
+    guesses = [likely] if likely else [set(kind) for kind in kinds_of(pictures).values() if looks_like_mask(kind[0])]
+    for guess in guesses[:3]:
+        images = [path for path in pictures if path not in guess]
+        readings += [each for each in [Proposer(free, images, sorted(guess)).propose()] if each.masks]
+    if suspects and len(suspects) == len(pictures):
+        catalog.problems.append(Blocker(str(tree.root), "holds masks but no images; give the folder that holds both"))
+    elif any(given) or readings:
+        cause = f"{given} pairs no mask with an image" if any(given) else "no picture is clearly a mask"
+        catalog.problems.append(Blocker(str(tree.root), f"{cause}. {offer(readings)}" if readings else cause))
+
+
+def _add_masks(tree: Tree, masks: dict[Path, list[Match]], catalog: Catalog) -> None:
+    pairs = [(image, mask.path) for image, own in masks.items() for mask in own]
+    evidence, turns, contents = _examine_all(pairs, catalog)
+    labels = sorted({clean_name(mask.label) for own in masks.values() for mask in own if mask.label})
+    meaning, numbers = None, {}
     try:
         listed = find_class_list(tree)
         catalog.layout = _LAYOUT_NAMES.get(listed.file.name if listed else "", catalog.layout)
         if contents:
-            meaning = interpret(evidence, listed, tree.settings.value_255, tree.root)
-            catalog.classes = meaning.classes
-            catalog.notes += meaning.notes
-            _judge(tree, masks, contents, meaning, listed, catalog)
+            meaning = interpret(evidence, None if labels else listed, tree.settings, tree.root)
+            catalog.classes, catalog.has_class_names = meaning.classes, bool(listed or labels)
+            catalog.notes += meaning.notes * (not labels)
+            _judge(tree, masks, contents, meaning, None if labels else listed, catalog)
+        if labels:
+            order = [entry.name for entry in listed.entries if entry.name in labels] if listed else []
+            numbers = number_classes(catalog, [*order, *labels], tree.root)
     except ThriftsegError as error:
         catalog.problems.append(blocker_from(error, tree.root))
-    orientations = turns.decide(catalog)
+    if merged := sum(len(own) > 1 for own in masks.values()) * (not labels):
+        catalog.notes.append(f"Images whose several masks are merged into one: {merged}.")
+    orientations, samples = turns.decide(catalog), []
     bad = {problem.file for problem in catalog.problems if problem.stops_run}
-    for image in images:
-        if (mask := masks.get(image.path)) and bad.isdisjoint((str(image.path), str(mask))):
-            reader = partial(_read_mask, mask, meaning, orientations.get(image.path, 1))
-            catalog.samples.append(Sample(tree.name(image.path), image.path, reader, mask, image.folder.split))
-    return complete(catalog, tree, images, set(paired))
+    for sample in catalog.samples:
+        if not (own := masks.get(sample.image)):
+            samples.append(sample)
+        elif bad.isdisjoint((str(sample.image), *(str(mask.path) for mask in own))):
+            layers = {mask.path: numbers.get(clean_name(mask.label or "")) for mask in own}
+            reader, (first, *more) = partial(_read_masks, layers, meaning, orientations.get(sample.image, 1)), layers
+            samples.append(replace(sample, mask=reader, mask_file=first, more_mask_files=tuple(more)))
+    catalog.samples = samples
 
 
-def _one_mask_each(tree: Tree, paired: dict[Path, list[Path]], catalog: Catalog) -> dict[Path, Path]:
-    masks = {}
-    for image, candidates in paired.items():
-        left = [mask for mask in candidates if not tree.excludes(mask)]
-        if tree.excludes(image) or not left:
-            continue
-        if len(left) > 1:
-            names = some_of([tree.name(mask) for mask in left])
-            catalog.problems.append(Problem(str(image), f"has several masks: {names}; exclude all but one"))
-        else:
-            masks[image] = left[0]
-    return masks
-
-
-def _examine_all(masks: dict[Path, Path], catalog: Catalog) -> tuple[Evidence, Turns, dict[Path, _Contents]]:
+def _examine_all(pairs: list[tuple[Path, Path]], catalog: Catalog) -> tuple[Evidence, Turns, dict[Path, _Contents]]:
     evidence, turns, contents = Evidence(), Turns(), {}
-    found = map_in_threads(_examine, list(masks.values()), "Reading masks")
-    for (image, mask), facts in zip(masks.items(), found, strict=True):
+    found = map_in_threads(_examine, [mask for _, mask in pairs], "Reading masks")
+    for (image, mask), facts in zip(pairs, found, strict=True):
         if isinstance(facts, Problem):
             catalog.problems.append(facts)
             continue
@@ -118,26 +177,28 @@ def _examine(mask: Path) -> MaskFacts | Problem:
 
 def _judge(
     tree: Tree,
-    masks: dict[Path, Path],
+    masks: dict[Path, list[Match]],
     contents: dict[Path, _Contents],
     meaning: Meaning,
     listed: ClassList | None,
     catalog: Catalog,
 ) -> None:
-    empty = []
-    for image, mask in masks.items():
-        if held := contents.get(mask):
-            codes = held.values[:, 0 if meaning.by_index and held.kind == "palette" else 1]
-            if problem := _stray_values(mask, codes, held, meaning, listed):
-                catalog.problems.append(problem)
-            elif len(codes) == 1 and meaning.numbers[int(codes[0])] == 0:
-                empty.append(tree.name(image))
+    blank = set()
+    for mask, held in contents.items():
+        codes = held.values[:, 0 if meaning.by_index and held.kind == "palette" else 1]
+        if problem := _stray_values(mask, codes, held, meaning, listed):
+            catalog.problems.append(problem)
+        elif len(codes) == 1 and meaning.translate(codes)[0] == 0:
+            blank.add(mask)
+    empty = [tree.name(image) for image, own in masks.items() if all(mask.path in blank for mask in own)]
     note_empty(catalog, empty, "have a blank mask")
 
 
 def _stray_values(
     mask: Path, codes: NDArray, held: _Contents, meaning: Meaning, listed: ClassList | None
 ) -> Problem | None:
+    if meaning.objects:
+        return None
     if held.lossy and (meaning.numbered or max(meaning.numbers) < 32 or len(meaning.numbers) < 2):
         return Problem(str(mask), "JPEG compression garbles class numbers; export the masks as PNG")
     stray = np.array([code not in meaning.numbers for code in codes.tolist()])
@@ -146,7 +207,7 @@ def _stray_values(
     pixels, inner = held.values[:, 2], held.values[:, 3]
     lost = stray & (meaning.translate(codes) == VOID)
     shown = some_of([describe_code(code) for code in codes[stray].tolist()])
-    if listed and (lost & (meaning.numbered | (inner >= SOLID_SHARE * pixels))).any():
+    if listed and (lost & (codes > 0) & (meaning.numbered | (inner >= SOLID_SHARE * pixels))).any():
         return Problem(str(mask), f"has stray values that {listed.file.name} doesn't list: {shown}")
     cause = "JPEG compression" if held.lossy else "anti-aliasing or resizing"
     message = f"has stray values, as from {cause}: {shown}"
@@ -154,6 +215,20 @@ def _stray_values(
         return Problem(str(mask), f"{message}; they cover too much of it to be ignored")
     fate = f"{pixels[stray & ~lost].sum():,} pixels count as the nearest class and {pixels[lost].sum():,} are ignored"
     return Problem(str(mask), f"{message}; {fate}", stops_run=False)
+
+
+def _read_masks(layers: dict[Path, int | None], meaning: Meaning | None, orientation: int) -> Pixels:
+    """Each file may stand for one class. Small regions cover large ones, and any class covers what is ignored."""
+    read = {path: _read_mask(path, meaning, orientation) for path in layers}
+    if list(layers.values()) == [None]:
+        return next(iter(read.values()))
+    if len({mask.shape for mask in read.values()}) > 1:
+        raise ThriftsegError(f"{next(iter(read))}: another mask of the same image has another size")
+    merged = np.where(np.any([mask == VOID for mask in read.values()], 0), np.uint8(VOID), np.uint8(0))
+    for path in sorted(read, key=lambda path: -np.count_nonzero(read[path])):
+        mask, number = read[path], layers[path]
+        np.copyto(merged, mask if number is None else np.uint8(number), where=(mask != 0) & (mask != VOID))
+    return merged
 
 
 def _read_mask(path: Path, meaning: Meaning | None, orientation: int) -> Pixels:

@@ -13,6 +13,7 @@ from thriftseg.data.sources.mask_values import Evidence, Tally
 from thriftseg.errors import ThriftsegError
 from thriftseg.formats.labels import MAX_CLASSES, VOID, LabelClass, default_colour
 from thriftseg.runtime.phrases import some_of
+from thriftseg.settings.data import DataSettings
 
 _WHITES = frozenset({VOID, WHITE_16})
 _VOC_VOID = code_of(default_colour(VOID))
@@ -27,6 +28,8 @@ _COLOUR_NAMES = {
 _ARTEFACT_REACH = 40
 """A stray value at most this far from a class's, in every channel, is that class."""
 _FEWEST_PIXELS = 20
+_TRACE = 1e-3
+"""Among colours, a smaller share of black is what was left unpainted, not a background."""
 
 
 @dataclass(frozen=True)
@@ -38,10 +41,12 @@ class Meaning:
     numbered: bool
     """The values are class numbers, so a value close to a class's has nothing to do with it."""
     notes: list[str]
+    objects: bool = False
+    """Every value that `numbers` lacks is an object of class 1."""
 
     def translate(self, codes: NDArray) -> NDArray:
         """Class numbers for distinct codes. A stray goes to a class that it is very close to, or else is ignored."""
-        numbers = np.array([self.numbers.get(code, -1) for code in codes.tolist()])
+        numbers = np.array([self.numbers.get(code, 1 if self.objects else -1) for code in codes.tolist()])
         if not self.numbered and (strays := np.flatnonzero(numbers < 0)).size:
             known = _colours(list(self.numbers))
             distances = np.abs(_colours(codes[strays].tolist())[:, None] - known).max(axis=2)
@@ -50,15 +55,32 @@ class Meaning:
         return np.where(numbers < 0, VOID, numbers).astype(np.uint8)
 
 
-def interpret(evidence: Evidence, listed: ClassList | None, value_255: str, root: Path) -> Meaning:
-    entries = listed.entries if listed else []
+def interpret(evidence: Evidence, listed: ClassList | None, settings: DataSettings, root: Path) -> Meaning:
+    entries, value_255 = listed.entries if listed else [], settings.value_255
     colours = {code_of(entry.colour) for entry in entries if entry.colour} | {0, _VOC_VOID}
     shows_listed_colours = len(colours) > 2 and set(evidence.by_code.pixels) <= colours
     by_index = evidence.indices_count and not shows_listed_colours
     tally = evidence.by_index if by_index else evidence.by_code
+    names = [entry for entry in entries if not is_background(entry.name) and not is_ignored(entry.name)]
+    if {"auto": evidence.numbers_objects and len(names) < 2}.get(
+        settings.mask_values, settings.mask_values == "objects"
+    ):
+        ignored = evidence.nodata - {0} | (
+            _WHITES if value_255 == "ignore" or _VOC_VOID in evidence.by_code.pixels else set()
+        )
+        classes = label_classes([Entry("background"), *(names[:1] or [Entry("foreground")])], root)
+        note = "Each value in the masks is taken for one object of the same class (see data.mask_values)."
+        return Meaning(classes, {0: 0} | dict.fromkeys(ignored, VOID), by_index, True, [note], objects=True)
     codes = _class_codes(tally, evidence.lossy)
+    # GIS programs often call 0 no data where it is the background of a single class.
+    nodata = {code for code in evidence.nodata & set(tally.pixels) if len(codes - {code}) > 1}
+    nodata -= {0} if any(entry.value == 0 or is_background(entry.name) for entry in entries) else set()
+    codes -= nodata
     if len(codes - _WHITES) > MAX_CLASSES:
-        raise ThriftsegError(f"{root}: the masks hold {len(codes)} or more values; the limit is {MAX_CLASSES} classes")
+        raise ThriftsegError(
+            f"{root}: the masks hold {len(codes)} or more values; the limit is {MAX_CLASSES} classes. "
+            "If each value is one object, set data.mask_values to objects."
+        )
     notes: list[str] = []
     if (
         shows_listed_colours
@@ -75,6 +97,13 @@ def interpret(evidence: Evidence, listed: ClassList | None, value_255: str, root
     ignored |= {code for code, entry in meanings.items() if is_ignored(entry.name)}
     if value_255 == "class":
         ignored -= _WHITES
+    ignored |= nodata
+    notes += [f"In the masks, {code} is ignored: the files mark it as no data." for code in sorted(nodata)]
+    if listed and numbered and 0 in codes and 0 in meanings and meanings[0] in names and meanings[0].value is None:
+        notes.append(
+            f"In the masks, 0 is taken for {meanings[0].name}, the first class in {listed.file.name}. "
+            "If 0 is the background, add `background` as that file's first line."
+        )
     kept = {code: entry for code, entry in meanings.items() if code not in ignored}
     numbers = {code: number for number, code in enumerate(kept)} | dict.fromkeys(ignored, VOID)
     return Meaning(
@@ -96,6 +125,8 @@ def _is_numbering(codes: set[int]) -> bool:
 def _class_codes(tally: Tally, lossy: bool) -> set[int]:
     """The codes that are meant, without those that anti-aliasing or compression left."""
     codes = set(tally.pixels)
+    if max(codes) >= COLOURED and len(codes) > 2 and tally.pixels[0] < _TRACE * tally.pixels.total():
+        codes.discard(0)
     solid = {code for code in codes if tally.is_solid(code)}
     thin = codes - solid - _WHITES - {0}
     smeared = VOID in codes and max(thin, default=0) > 200 and len(thin) > len(solid)
@@ -230,3 +261,8 @@ def _by_colour(codes: set[int], tally: Tally, listed: ClassList | None) -> dict[
 
 def _colour_name(code: int) -> str:
     return "background" if code == 0 else _COLOUR_NAMES.get(code) or "rgb_{}_{}_{}".format(*colour_of(code))
+
+
+def is_made_up(label: LabelClass) -> bool:
+    """Whether its name is one that a colour gets where no file names it."""
+    return label.name == _colour_name(code_of(label.colour))

@@ -30,6 +30,9 @@ class MaskFacts:
     """A row for each common value: as stored, its code, its pixels, and those whose neighbours all share it."""
     wide_rest: int
     """In a mask that holds 255, the pixels deep inside the regions that don't."""
+    nodata: int | None
+    objects: int
+    """How many, if its values count up from 1 and each is one blob; otherwise 0."""
 
 
 def examine_mask(path: Path) -> MaskFacts:
@@ -50,7 +53,15 @@ def examine_mask(path: Path) -> MaskFacts:
         rest = (pixels != stored[is_255][0]).view(np.uint8)
         brush = np.ones((max(11, min(pixels.shape) // 40),) * 2, np.uint8)
         wide_rest = cv2.countNonZero(cv2.erode(rest, brush))
-    return MaskFacts(pixels.shape, mask.kind, mask.lossy, mask.turned, values, wide_rest)
+    counted = stored[(stored > 0) & ((stored != VOID) | (len(stored) > VOID))]
+    objects = int(counted.max(initial=0)) if mask.kind != "colour" else 0
+    if len(counted) < 0.8 * objects or (objects > 2 and _blobs(interior & (pixels > 0)) > 1.5 * len(counted)):
+        objects = 0
+    return MaskFacts(pixels.shape, mask.kind, mask.lossy, mask.turned, values, wide_rest, mask.nodata, objects)
+
+
+def _blobs(marked: NDArray) -> int:
+    return cv2.connectedComponents(marked.view(np.uint8))[0] - 1
 
 
 def _nearly_flat(pixels: NDArray) -> NDArray:
@@ -101,6 +112,9 @@ class Evidence:
     white_beside_objects: bool = False
     """Some mask holds both its top value and a value other than 0."""
     wide_rest: int = 0
+    nodata: set[int] = field(default_factory=set)
+    objects: list[int] = field(default_factory=list)
+    """Of each mask that isn't blank."""
 
     def add(self, facts: MaskFacts) -> None:
         values = facts.values
@@ -118,6 +132,15 @@ class Evidence:
         held = set((stored if facts.kind == "palette" else codes).tolist()) - {0}
         self.white_beside_objects |= len(held) > 1 and not held.isdisjoint((VOID, WHITE_16))
         self.wide_rest += facts.wide_rest
+        self.nodata |= set() if facts.nodata is None else {facts.nodata}
+        self.objects += [facts.objects] * bool(held)
+
+    @property
+    def numbers_objects(self) -> bool:
+        """Masks of classes would skip the classes that an image lacks, or else all end at the same number."""
+        counts = [count for count in self.objects if count]
+        most = max(counts, default=0)
+        return len(counts) >= 0.9 * len(self.objects) and most >= 5 and len(set(counts)) >= (2 if most > 32 else 4)
 
     @property
     def indices_count(self) -> bool:

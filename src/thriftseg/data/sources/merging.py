@@ -5,33 +5,24 @@ from functools import partial
 
 import numpy as np
 
-from thriftseg.data.catalog import Catalog, LeftOut, MaskReader, Pixels
+from thriftseg.data.catalog import Catalog, MaskReader, Pixels
 from thriftseg.data.checking.problems import Blocker
-from thriftseg.data.sources.class_lists import Entry, find_class_list, is_background, label_classes
+from thriftseg.data.sources.class_lists import Entry, is_background, label_classes
 from thriftseg.data.sources.tree import Tree
 from thriftseg.formats.labels import VOID
 from thriftseg.runtime.phrases import fold, some_of
 
 
-def with_shapes(base: Catalog, shapes: Catalog, tree: Tree, *, base_is_named: bool) -> Catalog:
-    """Classes are joined by name, and keep the numbers that they have in `base`."""
-    merged = Catalog(f"{base.layout}, and {shapes.layout}", base.classes, [], base.problems + shapes.problems)
-    merged.notes, merged.left_out = base.notes + shapes.notes, base.left_out + shapes.left_out
-    if not base.classes:  # it has a problem that says why
-        return replace(merged, classes=shapes.classes, samples=shapes.samples)
-    numbers = _join_classes(merged, shapes, tree, base_is_named or find_class_list(tree) is not None)
-    drawn = {sample.image for sample in shapes.samples if sample.mask}
-    unlabelled = {sample.image for sample in shapes.samples} - drawn
-    for sample in base.samples:
-        if sample.mask and sample.image in drawn:
-            reason = f"its {base.layout} labels give way to those from {shapes.layout}"
-            merged.left_out.append(LeftOut(str(sample.image), reason))
-        elif sample.mask or sample.image in unlabelled:
-            merged.samples.append(sample)
-    merged.samples += [
-        replace(sample, mask=partial(_renumbered, sample.mask, numbers)) for sample in shapes.samples if sample.mask
-    ]
-    return merged
+def with_shapes(masks: Catalog, shapes: Catalog, tree: Tree) -> Catalog:
+    """Classes are joined by name, and keep the numbers that they have in the mask files."""
+    merged = replace(masks, problems=masks.problems + shapes.problems, left_out=masks.left_out + shapes.left_out)
+    merged.notes, merged.has_class_names = masks.notes + shapes.notes, True
+    if not masks.classes:  # there are none, or a problem says why they can't be read
+        pool = [sample for sample in masks.samples if not sample.mask]
+        return replace(merged, layout=shapes.layout, classes=shapes.classes, samples=pool + shapes.samples)
+    numbers = _join_classes(merged, shapes, tree, masks.has_class_names)
+    drawn = [replace(each, mask=partial(_renumbered, each.mask, numbers)) for each in shapes.samples if each.mask]
+    return replace(merged, layout=f"{masks.layout}, and {shapes.layout}", samples=masks.samples + drawn)
 
 
 def _join_classes(merged: Catalog, shapes: Catalog, tree: Tree, named: bool) -> Pixels:

@@ -11,9 +11,9 @@ import yaml
 from thriftseg.data.catalog import Catalog, Problem, Sample
 from thriftseg.data.checking.problems import Blocker
 from thriftseg.data.images import IMAGE_SUFFIXES
-from thriftseg.data.sources.names import split_named, words
-from thriftseg.data.sources.pairing import core_name
+from thriftseg.data.sources.names import IMAGE_WORDS, MASK_WORDS, split_named, tokens, words
 from thriftseg.data.sources.tree import Tree
+from thriftseg.data.tiff import file_and_page
 from thriftseg.errors import ThriftsegError
 from thriftseg.formats.splits import SPLIT_WORDS, SPLITS, Split
 from thriftseg.formats.tables import read_rows, read_text
@@ -32,23 +32,28 @@ class _List:
     """Each entry is a row's cells, one of which names an image."""
 
 
-def apply_split_lists(tree: Tree, catalog: Catalog, left_out: set[Path]) -> None:
+def apply_split_lists(tree: Tree, catalog: Catalog) -> None:
     """A list wins over the folder that an image lies in. It may name images that are left out or reported already."""
     lists = list(_find_lists(tree))
     if not lists or not catalog.samples:
         return
     index: dict[Hashable, set[int]] = defaultdict(set)
     for number, sample in enumerate(catalog.samples):
-        for key in _keys(sample.name) + (_keys(tree.name(sample.mask_file))[:1] if sample.mask_file else []):
+        for key in _keys(tree.name(file_and_page(sample.image)[0])) + (
+            _keys(tree.name(sample.mask_file))[:1] if sample.mask_file else []
+        ):
             index[key].add(number)
-    absent = {key for path in left_out for key in _keys(tree.name(path))}
+    used = {file for sample in catalog.samples for file in (sample.image, sample.mask_file)}
+    absent = {key for path in tree.pictures if path not in used for key in _keys(tree.name(path))}
     listed: dict[int, set[Split]] = defaultdict(set)
     for one in lists:
+        tree.annotation_files.add(one.file)
         missing = []
         for cells in one.entries:
             fits = _look_up(cells, index, catalog.samples, one.split)
-            if len(fits) == 1:
-                listed[fits[0]].add(one.split)
+            if len({file_and_page(catalog.samples[number].image)[0] for number in fits}) == 1:
+                for number in fits:
+                    listed[number].add(one.split)
             elif fits:
                 names = some_of([catalog.samples[number].name for number in fits])
                 catalog.problems.append(Blocker(str(one.file), f"{cells[0]} could be any of {names}; add its folder"))
@@ -79,7 +84,8 @@ def _keys(name: str) -> list[Hashable]:
     path = PurePosixPath(fold(name).replace("\\", "/"))
     stem = path.stem if path.suffix in IMAGE_SUFFIXES else re.sub(r"^(\d+)\.0+$", r"\1", path.name)
     tails = [(*path.parts[start:-1], stem) for start in range(len(path.parts))]
-    return [*tails, *([("", core)] if (core := core_name(stem)) else [])]
+    core = tuple(token for token in tokens(stem) if token not in MASK_WORDS and token not in IMAGE_WORDS)
+    return [*tails, *([("", core)] if core else [])]
 
 
 def _look_up(cells: list[str], index: dict[Hashable, set[int]], samples: list[Sample], split: Split) -> list[int]:
@@ -95,7 +101,8 @@ def _look_up(cells: list[str], index: dict[Hashable, set[int]], samples: list[Sa
 
 def _find_lists(tree: Tree) -> Iterator[_List]:
     for file in tree.with_suffix(".txt", ".lst", ".csv", ".tsv", ".yaml", ".yml", ".json"):
-        if file.parent.name in _OTHER_TASKS and file.parent.parent.name == "ImageSets":
+        is_other_task = file.parent.name in _OTHER_TASKS and file.parent.parent.name == "ImageSets"
+        if is_other_task or file in tree.annotation_files:
             continue
         parts = set(words(file.stem))
         about_splits = bool(parts & {"split", "splits"}) or len(parts & set(SPLIT_WORDS)) > 1
@@ -103,7 +110,10 @@ def _find_lists(tree: Tree) -> Iterator[_List]:
             yield from _from_mapping(file) if about_splits else ()
         elif split := split_named(file.stem):
             rows = ([cell for cell in cells if cell] for _, cells in read_rows(file))
-            yield _List(file, split, [cells for cells in rows if not cells[0].startswith("#")])
+            entries = [cells for cells in rows if not cells[0].startswith("#")]
+            if all(set(words(cells[0])) <= _NAME_HEADINGS for cells in entries):
+                raise ThriftsegError(f"{file}: lists no image for {split}; fill it, delete it, or exclude it")
+            yield _List(file, split, entries)
         elif about_splits or parts == {"metadata"}:
             yield from _from_table(file, required=about_splits)
 

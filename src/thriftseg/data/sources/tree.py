@@ -1,12 +1,15 @@
 """A source's files, as every layout sees them."""
 
 import unicodedata
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
 from thriftseg.data.images import IMAGE_SUFFIXES, list_files
+from thriftseg.data.sources.names import shared_length, split_named, subject_of, words
+from thriftseg.formats.splits import SPLIT_WORDS, Split
 from thriftseg.runtime.phrases import fold
 from thriftseg.settings.data import DataSettings
 
@@ -15,6 +18,8 @@ from thriftseg.settings.data import DataSettings
 class Tree:
     root: Path
     settings: DataSettings
+    annotation_files: set[Path] = field(default_factory=set)
+    """The readers add those that they use."""
 
     @cached_property
     def files(self) -> list[Path]:
@@ -36,6 +41,43 @@ class Tree:
     def name(self, file: Path) -> str:
         """The same on every file system, and always valid text."""
         return unicodedata.normalize("NFC", "/".join(self.parts(file))).encode(errors="backslashreplace").decode()
+
+    @cached_property
+    def _folders(self) -> set[tuple[str, ...]]:
+        return {self.parts(path)[:-1] for path in self.pictures} or {()}
+
+    @cached_property
+    def shared_depth(self) -> int:
+        """How many folders hold all pictures, and so say nothing about any one."""
+        return shared_length(min(self._folders), max(self._folders))
+
+    def folders_of(self, file: Path) -> tuple[str, ...]:
+        return self.parts(file)[self.shared_depth : -1]
+
+    def split_of(self, file: Path) -> Split | None:
+        return self._splits.get(self.parts(file)[:-1])
+
+    @cached_property
+    def _splits(self) -> dict[tuple[str, ...], Split | None]:
+        """`rocks_val` is a split beside `train`, and `train_rocks` beside `test_rocks`; `train_station` is none."""
+        named: dict[tuple[str, ...], dict[str, Split]] = defaultdict(dict)
+        for folder in self._folders:
+            for depth in range(self.shared_depth, len(folder)):
+                if split := split_named(folder[depth], among_others=True):
+                    named[folder[:depth]][folder[depth]] = split
+
+        def own(parent: tuple[str, ...], name: str) -> Split | None:
+            split = named[parent].get(name)
+            others = {subject_of((other,)) for other, theirs in named[parent].items() if split and theirs != split}
+            is_likely = (
+                split_named(name) or subject_of((name,)) in others or (others and words(name)[-1] in SPLIT_WORDS)
+            )
+            return split if is_likely else None
+
+        return {
+            folder: next(filter(None, (own(folder[:n], folder[n]) for n in reversed(range(len(folder))))), None)
+            for folder in self._folders
+        }
 
     @cached_property
     def _patterns(self) -> dict[str, str]:

@@ -44,6 +44,13 @@ def is_pascal_voc(root: Path) -> bool:
 
 def read_pascal_voc(root: Path, settings: DataSettings) -> Catalog:
     voc2007, voc2012 = (_Year.find(root, year) for year in _YEARS)
+    lists = (year.file(list_path(Path(), split)) for year in (voc2007, voc2012) for split in SPLITS)
+    catalog = _read_protocol(root, voc2007, voc2012, settings)
+    catalog.annotation_files = {file for file in (*lists, voc2007.file(DEMO_MARKER)) if file}
+    return catalog
+
+
+def _read_protocol(root: Path, voc2007: "_Year", voc2012: "_Year", settings: DataSettings) -> Catalog:
     if marker := voc2007.file(DEMO_MARKER):
         catalog = _new_catalog("generated demo set", DemoMarker.read(marker).class_names)
         catalog.notes.append(DEMO_NOTE)

@@ -12,6 +12,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from thriftseg.data.checking.survey import Surveyed
 from thriftseg.data.sources.names import subject_of
 from thriftseg.data.splitting.near_duplicates import NearDuplicates
+from thriftseg.data.tiff import file_and_page
 from thriftseg.errors import ThriftsegError
 
 _ROBOFLOW_COPY = re.compile(r"(.+)\.rf\.[0-9a-f]{32}")
@@ -102,11 +103,20 @@ def _chains(keys: Sequence[str | None]) -> list[tuple[int, int]]:
     return pairs
 
 
+def folder_of(item: Surveyed) -> str | None:
+    return subject_of(PurePosixPath(item.sample.name).parent.parts) or None
+
+
 def _group_names(items: Sequence[Surveyed], group_by: str | None) -> list[str | None]:
     if group_by is None:
-        return [None] * len(items)
+        stacks = [
+            str(file) if page is not None else None for file, page in (file_and_page(i.sample.image) for i in items)
+        ]
+        # Fewer stacks can't fill the splits; their pages are then parted as a video's frames are.
+        is_enough = len({stack or n for n, stack in enumerate(stacks) if items[n].sample.mask}) >= 3
+        return [item.sample.group or (stack if is_enough else None) for item, stack in zip(items, stacks, strict=True)]
     if group_by == "folder":
-        names = [subject_of(PurePosixPath(item.sample.name).parent.parts) or None for item in items]
+        names = list(map(folder_of, items))
     else:
         pattern = re.compile(group_by)
         matches = (pattern.search(item.sample.image.name) for item in items)

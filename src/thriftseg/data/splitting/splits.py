@@ -1,6 +1,6 @@
 """Honest train, val and test splits of the labelled images and of the unlabelled pool."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +8,7 @@ from thriftseg.data.catalog import LeftOut, Problem
 from thriftseg.data.checking.problems import Blocker, stop_on
 from thriftseg.data.checking.survey import Survey, Surveyed, classes_in
 from thriftseg.data.splitting.folds import FoldImages, deal_folds
+from thriftseg.data.splitting.groups import folder_of
 from thriftseg.data.splitting.placement import HELD_OUT, HELD_OUT_PERCENT, Placement
 from thriftseg.data.splitting.splits_file import SplitsFile, row_for
 from thriftseg.formats.labels import LabelClass
@@ -69,7 +70,7 @@ def _settings_cell(survey: Survey, settings: DataSettings) -> str:
         "seed": str(settings.seed),
         "given": "+".join(split for split in SPLITS if split in given),
         "voc": survey.catalog.has_protocols and settings.voc_protocol,
-        "group_by": settings.group_by,
+        "group_by": settings.group_by or "{group}" * any(item.sample.group for item in survey.items),
     }
     return " ".join(f"{name}={value}" for name, value in parts.items() if value).strip()
 
@@ -152,8 +153,8 @@ def _report_near_duplicates(placement: Placement, splits: Splits) -> None:
 
 
 def _report_groups(placement: Placement, splits: Splits) -> None:
-    if placement.settings.group_by is None:
-        return
+    if placement.settings.group_by is None and not any(item.sample.group for item in placement.items):
+        return _report_folders(placement, splits)
     homes = defaultdict(set)
     for n in placement.members(placement.labelled, *SPLITS):
         homes[placement.kinship.group_names[n]].add(placement.places[n])
@@ -165,6 +166,21 @@ def _report_groups(placement: Placement, splits: Splits) -> None:
     if loose := [item.sample.name for item, name in pairs if name is None]:
         messages.append(f"data.group_by finds no group for {some_of(loose)}")
     splits.problems.extend(Problem(placement.settings.source, message, stops_run=False) for message in messages)
+
+
+def _report_folders(placement: Placement, splits: Splits) -> None:
+    """Several folders that are each in several of the splits that were dealt here may be scenes or patients."""
+    parts = [fold.held_out for fold in splits.folds] or [
+        splits.labelled[split] for split in ("train", *placement.carved)
+    ]
+    homes = Counter(folder for part in parts for folder in {folder_of(item) for item in part} if folder)
+    if len(homes) > 1 and (divided := sorted(folder for folder, count in homes.items() if count > 1)):
+        message = (
+            f"images of one folder are both trained and scored on: {some_of(divided)}. "
+            "If a folder is one scene, patient or video, set data.group_by to folder"
+        )
+        splits.problems.append(Problem(placement.settings.source, message, stops_run=False))
+        splits.notes.append("Scores may flatter if each folder is one scene or patient (see data.group_by).")
 
 
 def _report_folds(placement: Placement, splits: Splits, classes: list[LabelClass]) -> None:

@@ -41,7 +41,7 @@ class Teacher:
         card, self._device = PretrainedCard.read(folder / CARD_FILE), default_device()
         self.network, self._scale = Foundation(card.encoder, bands, 1).eval(), Scale(short_side=side)
         transfer(folder, self.network)
-        self._normalise = Normaliser(card.normalisation).to(self._device)
+        self._normalise = Normaliser(card.normalisation.for_bands(bands)).to(self._device)
         self._cache = FeatureCache(self.network.to(self._device), bands, self._device)
 
     def files(self, images: Samples) -> list[Path]:
@@ -101,10 +101,8 @@ class DistillTask(PretrainingTask):
 
     def for_training(self, images: Samples) -> Samples:
         samples = self._with_features(images)
-        patches = np.concatenate(
-            [np.load(file).reshape(-1, len(self.mean)) for file in samples.files[:MEASURED_IMAGES]]
-        )
-        std, self.mean = torch.std_mean(torch.from_numpy(patches).float(), 0)
+        patches = [torch.from_numpy(np.load(file)).flatten(0, 1) for file in samples.files[:MEASURED_IMAGES]]
+        std, self.mean = torch.std_mean(torch.cat(patches).float(), 0)
         self.std = std + torch.finfo().eps
         return samples
 

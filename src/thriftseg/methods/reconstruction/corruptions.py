@@ -17,6 +17,8 @@ from thriftseg.methods.reconstruction.superpixels import superpixels
 
 CUTOUT_AREA = 0.5
 """The summed area of `cc`'s rectangles in each channel. They overlap, so 39% is really hidden."""
+MOST_BANDS = 8
+"""That are hidden independently. Further ones share their holes with these, in turn."""
 COUNTER_BITS = 8
 """One integer counts the rectangles over a pixel, with a byte for each channel."""
 
@@ -118,7 +120,9 @@ class Corrupter(nn.Module):
 
     def forward(self, images: Tensor, seeds: Tensor) -> tuple[Tensor, Tensor]:
         """The corrupted (B, S, S, bands) uint8 images, and which of their values are hidden."""
-        hidden = self.hide(images, seeds, self.cutout)
+        hidden = self.hide(images[..., :MOST_BANDS], seeds, self.cutout)
+        if (bands := images.shape[3]) > MOST_BANDS:
+            hidden = hidden[..., torch.arange(bands, device=images.device) % MOST_BANDS]
         # On a CPU, `where` takes thirty times as long as flipping the bits that differ from the fill's.
         differing = (images.flatten(2) ^ self.fill.repeat(images.shape[2])).view_as(images)
         return differing.mul_(hidden.view(torch.uint8)).bitwise_xor_(images), hidden

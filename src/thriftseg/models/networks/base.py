@@ -5,8 +5,6 @@ from collections.abc import Iterable
 
 from torch import Tensor, nn
 
-from thriftseg.data.images import MAX_PIXELS
-from thriftseg.errors import ThriftsegError
 from thriftseg.formats.card import Scale
 from thriftseg.models.resizing import nearest_multiple, resize, stretch_to_multiple
 
@@ -49,11 +47,6 @@ class Network(nn.Module):
     def working_size(self, scale: Scale, height: int, width: int) -> tuple[int, int]:
         """The size at which it sees an image."""
         scaled = scale.size_for(height, width)
-        if math.prod(scaled) > MAX_PIXELS:
-            raise ThriftsegError(
-                f"at the model's scale this {width} x {height} image would pass the limit of "
-                f"{MAX_PIXELS // 10**6} megapixels; cut it into parts"
-            )
         size = nearest_multiple(scaled[0], self.size_multiple), nearest_multiple(scaled[1], self.size_multiple)
         multiple = math.lcm(self.size_multiple, COARSEST_STRIDE if self.needs_tiles(size) else 1)
         return nearest_multiple(size[0], multiple), nearest_multiple(size[1], multiple)

@@ -66,9 +66,9 @@ class Proposer:
         for loose in (False, True)[: 1 + (masks[0] not in orphans)]:
             for rule in self._rules([(image, mask) for mask in examples for image in partners[mask]], loose):
                 found = pair(self.tree, [*images, *partners], rule)
-                if found.unpaired.keys() | found.paired() <= partners.keys() and found.images.keys() <= {*images}:
-                    is_retry = masks[0] in orphans
-                    tried[rule] = {} if is_retry and not self._may_retry(rule) else found.paired()
+                takes_images = not found.unpaired.keys() | found.paired() <= partners.keys()
+                if not takes_images and (masks[0] not in orphans or self._may_retry(rule)):
+                    tried[rule] = {mask: image for mask, image in found.paired().items() if image not in partners}
             if 2 * max(map(len, tried.values()), default=0) >= len(partners):
                 break
 

@@ -171,3 +171,11 @@ def test_public_data_as_it_lies(real_data, name, names, bands, splits):
     found.require_usable()
     assert (class_names(found), found.bands.count) == (names, bands)
     assert {split: sum(item.sample.split == split for item in found.labelled) for split in splits} == splits
+
+
+def test_masks_of_two_namings_never_go_to_namesakes_in_the_pool(tmp_path):
+    for n in range(6):
+        save(tmp_path / f"images/{n}.jpg", photo(n))
+        save(tmp_path / f"unlabelled/{n}.jpg", photo(9 + n))
+        save(tmp_path / f"masks/{n}{'_mask' * (n > 3)}.png", regions())
+    assert list(pairs_in(tmp_path)) == [f"images/{n}.jpg" for n in range(6)]

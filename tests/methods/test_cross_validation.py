@@ -133,7 +133,8 @@ def test_an_interruption_loses_no_finished_fold_and_changes_no_bit(plans, monkey
     before = weights()
     for file in before:
         file.unlink()
-    monkeypatch.setattr(finetune, "trained", interrupted)
+    for module in ("finetune", "training"):
+        monkeypatch.setattr(f"thriftseg.pipeline.{module}.trained", interrupted)
     with pytest.raises(KeyboardInterrupt):
         run_stage(plan)
     run_stage(plan)

@@ -25,7 +25,7 @@ NO_EFFECT = {
     # As docs/settings.md says.
     *((f"finetune.dinov2.{key}", arm) for key in ("encoder_rate", "zoom") for arm in ("dinov2", "dinov2-weak")),
 }
-ELSEWHERE = ("profile", "encoder", "encoders", "model", "postprocess", "arms")
+ELSEWHERE = ("profile", "encoder", "encoders", "model", "postprocess", "arms", "repeats")
 """They need other weights, or act on scoring; the studies' own tests cover them."""
 
 

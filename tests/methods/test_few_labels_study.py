@@ -15,7 +15,7 @@ from thriftseg.methods.consistency.task import _complementary_dropout
 from thriftseg.methods.frozen.views import View, patch_tiles
 from thriftseg.methods.frozen.windows import Windows
 from thriftseg.methods.student.task import PseudoLabels, _balanced
-from thriftseg.models.networks.foundation import Foundation
+from thriftseg.models.networks.foundation import PatchEncoder
 from thriftseg.models.storage import load_model, read_tensors
 from thriftseg.pipeline.finetune import Tasks
 from thriftseg.pipeline.job import Job
@@ -58,8 +58,8 @@ def test_eight_overhead_views_are_the_eight_orientations(plan_of):
 
 def test_a_frozen_encoder_stays_as_it_is_and_its_features_are_computed_once(plan_of, monkeypatch):
     assert not encoder_changed(run_stage(plan_of("dinov2@100-0")))
-    images, features = [], Foundation.features
-    monkeypatch.setattr(Foundation, "features", lambda self, x: images.append(x) or features(self, x))
+    images, features = [], PatchEncoder.forward
+    monkeypatch.setattr(PatchEncoder, "forward", lambda self, x: images.append(x) or features(self, x))
     task = task_of(plan_of("dinov2@50-0"))
     image = Pack(PIXELS)[LabelledIndex.read(LABELLED_INDEX).numbers("val")[0]]
     cached = task.segmenter().probabilities(image)

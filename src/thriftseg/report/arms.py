@@ -171,11 +171,6 @@ class Comparison:
         most = max(arm.budget for arm in self.arms)
         return sorted((arm for arm in self.arms if arm.budget == most), key=lambda arm: -arm.val_miou)
 
-    def baseline_for(self, arm: ArmResult) -> ArmResult | None:
-        """With the arm's budget, if it was run with that."""
-        name = self.baseline and f"{self.baseline.name}-{arm.budget}%"
-        return next((other for other in self.arms if other.name == name), self.baseline)
-
     def miou(self, arm: ArmResult) -> Estimate:
         return mean_over_seeds([run.test for run in arm.runs])
 

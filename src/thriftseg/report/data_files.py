@@ -79,7 +79,7 @@ def _arm(arm: ArmResult, study: StudyResults, comparison: Comparison) -> dict[st
         **(dict.fromkeys(test) | {measure_key(True): miou.mean} if comparison.sparse_test else test),
         **(dict.fromkeys(val) | {f"val_{measure_key(True)}": arm.val_miou} if comparison.sparse_val else val),
         "seeds": [run.seed for run in arm.runs],
-        "difference": _difference(comparison.difference(arm, comparison.baseline_for(arm))),
+        "difference": _difference(comparison.difference(arm, comparison.baseline)),
         "factors": arm.factors,
         "parameters": arm.runs[0].cost.parameters,
         "left_out": [[study.classes[i].name for i in np.flatnonzero(np.isnan(run.class_iou))] for run in arm.runs],
@@ -109,7 +109,7 @@ def table_csv(study: StudyResults, comparison: Comparison) -> str:
     header += ["difference", "difference_low", "difference_high", "reading", "parameters", "test_set"]
     rows = []
     for arm in comparison.arms:
-        miou, by_seed, baseline = comparison.miou(arm), arm.by_seed, comparison.baseline_for(arm)
+        miou, by_seed, baseline = comparison.miou(arm), arm.by_seed, comparison.baseline
         row: list[object] = [arm.name, *map(arm.factors.get, factors), miou.mean, arm.deviation]
         row += [by_seed[seed].value if seed in by_seed else None for seed in seeds]
         row += [None, None] if comparison.sparse_test else [miou.low, miou.high]

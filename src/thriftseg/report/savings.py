@@ -6,11 +6,13 @@ import numpy as np
 
 from thriftseg.report.arms import ArmResult, Comparison
 from thriftseg.report.factors import label_series
+from thriftseg.report.intervals import Estimate
 
 
 class Saving(NamedTuple):
     arm: ArmResult
     labels: int
+    gain: Estimate
     matched: list[float]
     """The baseline's labels, and the ends of their interval. Infinite or 0 beyond the budgets that it was run with."""
     run_with: tuple[int, int]
@@ -28,5 +30,5 @@ def savings(comparison: Comparison) -> list[Saving]:
         if (gain := comparison.difference(arm, baseline.get(labels))) and gain.telling:
             scores = comparison.miou(baseline[labels]).mean + np.array([gain.mean, gain.low, gain.high])
             matched = np.exp(np.interp(scores, curve, np.log(list(baseline)), left=-np.inf, right=np.inf))
-            found.append(Saving(arm, labels, matched.tolist(), (min(baseline), max(baseline))))
+            found.append(Saving(arm, labels, gain, matched.tolist(), (min(baseline), max(baseline))))
     return found

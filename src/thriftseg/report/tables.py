@@ -62,15 +62,10 @@ def _difference_table(title: str, subject: str, named: list[tuple[str, Estimate 
 
 def baseline_table(comparison: Comparison) -> Table | None:
     baseline = comparison.baseline
-    named = [
-        (arm.name, comparison.difference(arm, comparison.baseline_for(arm)))
-        for arm in comparison.arms
-        if arm is not comparison.baseline_for(arm)
-    ]
+    named = [(arm.name, comparison.difference(arm, baseline)) for arm in comparison.arms if arm is not baseline]
     if not baseline or not named or comparison.sparse_test:
         return None
-    alike = any(comparison.baseline_for(arm) is not baseline for arm in comparison.arms)
-    return _difference_table(f"Difference from {baseline.name}" + " with as many labels" * alike, "Arm", named)
+    return _difference_table(f"Difference from {baseline.name}", "Arm", named)
 
 
 def gain_table(comparison: Comparison, contrast: str, title: str) -> Table | None:
@@ -116,12 +111,15 @@ def savings_table(comparison: Comparison) -> Table | None:
         return f"over {most:,}" if math.isinf(labels) else f"{round(labels):,}" if labels else f"under {least:,}"
 
     rows = [
-        [arm.name, f"{labels:,}", "{} ({} to {})".format(*(count(each, *run_with) for each in matched))]
-        for arm, labels, matched, run_with in found
+        [arm.name, f"{labels:,}", wording.gain(gain), "{} ({} to {})".format(*(count(n, *run_with) for n in matched))]
+        for arm, labels, gain, matched, run_with in found
     ]
     name = comparison.baseline.name
-    caption = f"How many labelled images {name} needs for the same mIoU, read off its curve of mIoU by labels."
-    return Table("Labels saved", caption, ["Arm", "Its labels", f"Those of {name} (95% interval)"], rows)
+    caption = (
+        f"The gain in mIoU over {name} with as many labels, and how many labels {name} needs for the same mIoU, "
+        "read off its curve. Both have 95% intervals."
+    )
+    return Table("Labels saved", caption, ["Arm", "Its labels", "Gain", f"Labels that {name} needs"], rows)
 
 
 def area_table(study: StudyResults, comparison: Comparison) -> Table | None:

@@ -187,7 +187,8 @@ def _examine(
     digest = hashlib.sha256(str(photo.shape).encode())
     digest.update(photo.data)
     span = None if image.dtype == np.uint8 else span_of(photo, stored.nodata)
-    spans = band_spans(stored.values, stored.nodata) if span and stored.values.shape[2] not in (1, 3) else ()
+    is_photo = stored.values.shape[2] in (1, 3) and not stored.has_alpha
+    spans = band_spans(stored.values, stored.nodata) if span and not is_photo else ()
     mark = signature(visible(to_eight_bits(photo, common_ranges([span])) if span else photo))
     sparse = mask is not None and is_sparse(mask, sum(class_pixels))
     height, width = image.shape[:2]

@@ -79,8 +79,9 @@ def find_class_list(tree: Tree) -> ClassList | None:
                     raise ThriftsegError(f"{other.file}: lists other classes than {lists[0].file}")
             tree.annotation_files.update(each.file for each in lists)
             return lists[0]
-    nearest = sorted(tree.with_suffix(".json", ".yaml", ".yml", ".txt"), key=lambda file: len(file.parts))
-    for file in nearest[:_MOST_SEARCHED]:
+    stems = {picture.stem for picture in tree.pictures}  # a file of one image may have `labels` too
+    others = [file for file in tree.with_suffix(".json", ".yaml", ".yml", ".txt") if file.stem not in stems]
+    for file in sorted(others, key=lambda file: len(file.parts))[:_MOST_SEARCHED]:
         if entries := structured_classes(file):
             tree.annotation_files.add(file)
             return ClassList(

@@ -1,6 +1,7 @@
 """Class names in JSON or YAML: classes.json, nnU-Net's dataset.json, YOLO's data.yaml and their like."""
 
 import re
+import reprlib
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,7 @@ def structured_classes(file: Path) -> list[tuple[str, list[str]]]:
         with suppress(OSError):
             if file.stat().st_size <= _MOST_BYTES and (file.suffix.lower() != ".txt" or "{" in read_text(file)[:9]):
                 content = yaml.load(read_text(file).expandtabs(2), yaml.BaseLoader)
-    except (ThriftsegError, yaml.YAMLError) as error:
+    except (ThriftsegError, yaml.YAMLError, RecursionError) as error:
         if is_named:
             raise ThriftsegError(f"{file}: not a readable list of classes: {error}") from error
     outer = content if isinstance(content, dict) else {}
@@ -47,4 +48,6 @@ def _entry(name: Any, detail: Any) -> tuple[str, list[str]]:
         name = fields.get("name", fields.get("title", name))
         value = "" if "title" in fields else fields.get("value", fields.get("id"))  # Supervisely's ids are no values
         detail = [value, fields.get("color", fields.get("colour"))]
-    return " ".join(name.split()) if isinstance(name, str) else "", re.findall(r"#[0-9a-fA-F]{6}|\d+", str(detail))
+    return " ".join(name.split()) if isinstance(name, str) else "", re.findall(
+        r"#[0-9a-fA-F]{6}|\d+", reprlib.repr(detail)
+    )

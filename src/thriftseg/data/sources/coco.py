@@ -66,7 +66,7 @@ class _Document(_Part):
 
 def read_coco(tree: Tree, finder: ImageFinder) -> Export | None:
     files = [file for file in tree.with_suffix(".json") if not file.name.startswith(_OTHER_TASKS)]
-    files = [file for file in files if mentions(file, "images", "annotations", "categories")]
+    files = [file for file in files if mentions(file, "images", "annotations")]
     documents = {file: read_json(file, _Document) for file in files}
     if not any(one.outline for document in documents.values() for one in document.annotations):
         return None

@@ -62,15 +62,9 @@ def interpret(evidence: Evidence, listed: ClassList | None, settings: DataSettin
     by_index = evidence.indices_count and not shows_listed_colours
     tally = evidence.by_index if by_index else evidence.by_code
     names = [entry for entry in entries if not is_background(entry.name) and not is_ignored(entry.name)]
-    if {"auto": evidence.numbers_objects and len(names) < 2}.get(
-        settings.mask_values, settings.mask_values == "objects"
-    ):
-        ignored = evidence.nodata - {0} | (
-            _WHITES if value_255 == "ignore" or _VOC_VOID in evidence.by_code.pixels else set()
-        )
-        classes = label_classes([Entry("background"), *(names[:1] or [Entry("foreground")])], root)
-        note = "Each value in the masks is taken for one object of the same class (see data.mask_values)."
-        return Meaning(classes, {0: 0} | dict.fromkeys(ignored, VOID), by_index, True, [note], objects=True)
+    may_be_objects = settings.mask_values == "auto" and evidence.numbers_objects and len(names) < 2
+    if may_be_objects or settings.mask_values == "objects":
+        return _as_objects(evidence, names, by_index, value_255, root)
     codes = _class_codes(tally, evidence.lossy)
     # GIS programs often call 0 no data where it is the background of a single class.
     nodata = {code for code in evidence.nodata & set(tally.pixels) if len(codes - {code}) > 1}
@@ -109,6 +103,15 @@ def interpret(evidence: Evidence, listed: ClassList | None, settings: DataSettin
     return Meaning(
         label_classes(list(kept.values()), listed.file if listed else root), numbers, by_index, numbered, notes
     )
+
+
+def _as_objects(evidence: Evidence, names: list[Entry], by_index: bool, value_255: str, root: Path) -> Meaning:
+    is_counted_up_to = not 0 < max(evidence.objects, default=0) < VOID - 1
+    is_object = value_255 == "class" or (value_255 == "auto" and is_counted_up_to)
+    ignored = evidence.nodata - {0} | {_VOC_VOID} | (set() if is_object else _WHITES)
+    classes = label_classes([Entry("background"), *(names[:1] or [Entry("foreground")])], root)
+    note = "Each value in the masks is taken for one object of the same class (see data.mask_values)."
+    return Meaning(classes, {0: 0} | dict.fromkeys(ignored, VOID), by_index, True, [note], objects=True)
 
 
 def _colours(codes: list[int]) -> NDArray:

@@ -110,9 +110,10 @@ class Proposer:
             return patterns
         places = sorted({mask.place for masks in several.values() for mask in masks})
         starred = _starred([patterns.masks[place] for place in places])
-        others = tuple(text for place, text in enumerate(patterns.masks) if place not in places)
-        as_objects = Patterns(tuple(dict.fromkeys(patterns.images)), (starred, *others))
-        as_classes = as_objects._replace(masks=("{class}".join(starred.rsplit("*", 1)), *others))
+        others = [place for place in range(len(patterns.masks)) if place not in places]
+        images = self.given.images or tuple(patterns.images[n] for n in (places[0], *others, *places[1:]))
+        as_objects = Patterns(images, (starred, *(patterns.masks[place] for place in others)))
+        as_classes = as_objects._replace(masks=("{class}".join(starred.rsplit("*", 1)), *as_objects.masks[1:]))
         image, masks = max(several.items(), key=lambda item: len(item[1]))
         names = " and ".join(self.tree.name(mask.path) for mask in masks[:3])
         doubt = f"{self.tree.name(image)} has {len(masks)} masks, {names}"
@@ -132,8 +133,6 @@ class Proposer:
 
     def _with_pool(self, patterns: Patterns) -> Patterns:
         """Adds a pattern for each kind of folder whose images no rule covers."""
-        if len(set(patterns.images)) == 1:
-            patterns = patterns._replace(images=patterns.images[:1])
         known, folders = pair(self.tree, self.images, patterns).images, defaultdict(set)
         for image in (image for image in self.images if image not in known and not self.given.images):
             parts = literal(self.tree.name(image)).split("/")[:-1]
@@ -143,7 +142,10 @@ class Proposer:
         for general, exact in folders.items():
             takes_masks = pair(self.tree, self.masks, Patterns((general,), patterns.masks)).images
             added += sorted(exact) if len(exact) == 1 or takes_masks else [general]
-        return patterns._replace(images=(*patterns.images, *added))
+        # A mask looks first among the images whose pattern has the same place as its own.
+        images, count = (*patterns.images, *added), len(patterns.masks)
+        rest = dict.fromkeys(text for text in images[count:] if text not in images[:count])
+        return patterns._replace(images=images[:1] if len(set(images)) == 1 else (*images[:count], *rest))
 
     def _refuse(self, cause: str, readings: list[Patterns]) -> None:
         raise ThriftsegError(f"{self.tree.root}: {cause}. {offer(readings)}")

@@ -52,13 +52,14 @@ def likely_masks(tree: Tree, pictures: list[Path], drawn: Set[Path]) -> set[Path
 def kinds_of(pictures: list[Path]) -> dict[tuple[str, ...], list[Path]]:
     """By their folder's name, their suffix, and the words that several names start or end with."""
 
-    def ends(path: Path) -> list[str]:
-        letters = [token for token in tokens(path.stem) if not token.isdigit()] or [""]
-        return [letters[0], letters[-1]]
-
-    counts, kinds = Counter(word for path in pictures for word in set(ends(path))), defaultdict(list)
+    letters = {path: [token for token in tokens(path.stem) if not token.isdigit()] or [""] for path in pictures}
+    starts, ends = (Counter((path.suffix, letters[path][place]) for path in pictures) for place in (0, -1))
+    kinds = defaultdict(list)
     for path in pictures:
-        shared = (word if counts[word] > 2 or word in MASK_WORDS else "" for word in ends(path))
+        first, last = letters[path][0], letters[path][-1]
+        # An image and its mask start alike, so it takes three to make a kind.
+        commonness = (first, starts[path.suffix, first] > 2), (last, ends[path.suffix, last] > 1)
+        shared = (word if is_common or word in MASK_WORDS else "" for word, is_common in commonness)
         kinds[re.sub(r"\d+", "", path.parent.name), path.suffix.lower(), *shared].append(path)
     return kinds
 

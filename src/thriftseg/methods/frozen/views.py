@@ -43,9 +43,9 @@ class Viewer(NamedTuple):
     def tiles(self, image: Pixels, mask: Pixels, view: int, zoom: float | None = None) -> Iterator[View]:
         """One for all but a large image."""
         patch, decoder = self.cached.size_multiple, self.cached.network.decoder
-        # Each overhead image goes on from a turn of its own, so that even two views of each show every direction.
+        # After the first view, which is as predicted, each overhead image has turns of its own; eight show all.
         own = zlib.crc32(image[0].tobytes() + image[len(image) // 2].tobytes())
-        turns = (own + view // 2 + view % 2) * (self.overhead and view > 0)
+        turns = (own + view // 2 if view % 2 else 1 + (own + view // 2) % 3) * (self.overhead and view > 0)
         image, mask = (np.ascontiguousarray(np.rot90(a[:, ::-1] if view % 2 else a, turns)) for a in (image, mask))
         size = self.cached.working_size(self.scale, *mask.shape)
         rows, columns = (math.ceil((zoom or ZOOMS[view % len(ZOOMS)]) * (side // patch)) for side in size)

@@ -21,6 +21,7 @@ data:
   skip_bad_files: false
   value_255: auto            # in masks: auto, class or ignore
   mask_values: auto          # auto, classes, or objects if each value is one object of the same class
+  undrawn: auto              # auto, background, or unlabelled for scribbles and clicks
   train_images: all          # all, or the size of a seeded subset of the labelled training images
   scale: whole               # whole images, or crops at this share of the images' size
   pool_side: null            # unlabelled images are stored no larger than this

@@ -174,6 +174,7 @@ OTHER_VALUES = {
         "images": "{id}.jpg",
         "masks": "{id}.png",
         "bands": [1, 2],
+        "undrawn": "unlabelled",
         "weak_labels": "clicks",
         "scale": 0.5,
         "skip": ["none"],

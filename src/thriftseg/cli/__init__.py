@@ -2,7 +2,7 @@
 
 import typer
 
-from thriftseg.cli import check, evaluate, experiments, export, init, predict, run, sync, ui, upgrade
+from thriftseg.cli import check, compare, evaluate, experiments, export, init, predict, run, suggest, sync, ui, upgrade
 from thriftseg.errors import plain_errors
 
 app = typer.Typer(
@@ -12,7 +12,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for module in (check, init, run, experiments, upgrade, predict, evaluate, export, ui, sync):
+for module in (check, init, run, experiments, upgrade, predict, evaluate, export, suggest, compare, ui, sync):
     command = getattr(module, module.__name__.rpartition(".")[2])
     app.command(context_settings={"ignore_unknown_options": module in (run, experiments)})(command)
 

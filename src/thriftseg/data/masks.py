@@ -77,6 +77,20 @@ class StoredMask:
             return np.where(clear, 0, codes if codes[~clear].any() else 255)
         return codes if alpha.any() or len(np.unique(codes)) > 1 else np.zeros_like(codes)
 
+    def blank(self, values: NDArray, counts: NDArray) -> NDArray:
+        """Which of its distinct values nothing was drawn on: the clear ones, or a field of 0 or of white paper."""
+        codes = self.codes(values)
+        if self.kind != "grey":
+            clear = (values if self.palette is None else self.palette[values]) >> 31 == 0
+            if clear.any() and not clear.all():
+                return clear
+        is_paper = self.kind == "colour" and codes.max() >= COLOURED and codes[counts.argmax()] == VOID
+        return codes == VOID if is_paper else (values if self.kind == "palette" else codes) == 0
+
+    def paint_codes(self, values: NDArray) -> NDArray:
+        """Of what is not blank. Black paint is black here."""
+        return self.codes(values | _OPAQUE if self.kind == "colour" else values)
+
 
 def read_stored_mask(path: Path) -> StoredMask:
     palette = nodata = None

@@ -22,6 +22,7 @@ WORST_FOLDER = "worst"
 """Beside those, the same for the model's `worst_images`."""
 WORST_SHOWN = 5
 COST_FILE = "cost.json"
+HELD_OUT_FILE = "held-out.json"
 
 
 def fold_file(trained: Path, fold: int) -> Path:
@@ -107,6 +108,16 @@ class Score(Record):
             for split in ("val", "test")
         }
         return stored | splits | {"format": 2, "budget": budget[1] if budget else 100, "test_set": stored["split_hash"]}
+
+
+class HeldOutScores(Record):
+    """Lies in `results/best`, so that two results can be compared without their data."""
+
+    format: Literal[1] = 1
+    classes: list[str]
+    out_of_fold: bool
+    seeds: dict[int, SplitCounts]
+    """The winning arm's. Images are named by the start of their pixels' SHA-256."""
 
 
 class History(Record):

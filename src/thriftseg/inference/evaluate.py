@@ -36,7 +36,7 @@ def evaluate(
     found, split, notes = choose_images(read_catalog(data, settings), settings, split, segmenter.card.images)
     for problem in found.problems:
         say(f"{problem.file}: {problem.message}")
-    counts = _count(segmenter, found, _renumbering(found, classes, data), flip=flip, crf=crf)
+    counts = image_counts(segmenter, found, data, flip=flip, crf=crf).sum(0)
 
     ious = [None if np.isnan(iou) else float(iou) for iou in class_iou(counts)]
     score, accuracy = float(mean_iou(counts)), float(counts[0].sum() / max(counts[1].sum(), 1))
@@ -85,17 +85,19 @@ def _has_names(classes: Sequence[LabelClass]) -> bool:
     return not all(is_made_up(label) for label in classes)
 
 
-def _count(segmenter: Segmenter, found: Survey, numbers: Pixels, *, flip: bool, crf: bool) -> NDArray[np.int64]:
-    classes = len(segmenter.card.classes)
-    counts = np.zeros((3, classes), np.int64)
+def image_counts(segmenter: Segmenter, found: Survey, data: Path, *, flip: bool, crf: bool) -> NDArray[np.int64]:
+    """(images, 3, the model's classes)"""
+    classes, numbers = len(segmenter.card.classes), _renumbering(found, segmenter.card.classes, data)
+    counts = np.zeros((len(found.items), 3, classes), np.int64)
     read = partial(read_image, ranges=segmenter.card.value_ranges, bands=segmenter.card.bands)
     images = overlapped((item.height * item.width, partial(read, item.sample.image)) for item in found.items)
     with Progress("Scoring", len(found.items)) as progress:
-        for item, prediction in zip(found.items, segmenter.predict_many(images, flip=flip, crf=crf), strict=True):
+        predictions = segmenter.predict_many(images, flip=flip, crf=crf)
+        for item, prediction, own in zip(found.items, predictions, counts, strict=True):
             assert item.sample.mask
             truth = item.sample.mask()
             for top in range(0, item.height, ROWS_AT_ONCE):  # counting takes ten bytes a pixel
                 rows = slice(top, top + ROWS_AT_ONCE)
-                counts += pixel_counts(numbers[truth[rows]], prediction[rows], classes)
+                own += pixel_counts(numbers[truth[rows]], prediction[rows], classes)
             progress.advance()
     return counts

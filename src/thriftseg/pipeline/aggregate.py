@@ -10,7 +10,7 @@ from thriftseg.pipeline.job import Job
 from thriftseg.report.results import StudyResults, write_results
 from thriftseg.report.study import RunFolders
 from thriftseg.runtime import workspace
-from thriftseg.runtime.files import replacing
+from thriftseg.runtime.files import replacing, text_hash
 from thriftseg.studies.plans import AggregatePlan, FinetunePlan
 
 TERMINAL_FILE = "table.txt"
@@ -34,6 +34,8 @@ def run(plan: AggregatePlan, job: Job) -> None:
         baseline=plan.baseline,
         deselected=plan.deselected,
         notes=Notes.read(workspace.NOTES).notes,
+        digests={image.name: image.digest for image in index.images},
+        rounds_file=workspace.state_folder("rounds") / text_hash(job.context.experiment, job.context.source),
         remarks=plan.remarks,
         length_settings=plan.length_settings,
         classes=index.classes,

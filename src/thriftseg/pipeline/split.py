@@ -31,6 +31,8 @@ def run(plan: SplitPlan, job: Job) -> None:
     catalog = read_catalog(provided_source(DownloadPlan.read(workspace.PLANS / "download.json")), data)
     surveyed = survey(catalog, data)
     surveyed.require_usable()
+    picked = set(plan.picked)
+    surveyed.items = [replace(item, picked=item.short_digest in picked) for item in surveyed.items]
     fixed = data.source in ("demo", "voc")  # these never gain or lose an image
     splits = assign_splits(surveyed, data, None if fixed else workspace.KEPT_SPLITS)
     stop_on(splits.problems)

@@ -45,11 +45,14 @@ def within_time(chosen: Typed, asked: Typed, splits: Splits, classes: int, minut
     minutes = minutes or (MINUTES if few else MINUTES_WITH_MORE_LABELS)
     seconds, disk = 60 * minutes, min(disk, round(BYTES_A_MINUTE * minutes))
     decoder = "blend" if all(item.sparse for item in train) else "texture" if classes <= MOST_TEXTURES else "detail"
-    dinov2 = {"decoder": decoder} | ({"steps": 300, "batch_size": 8} if few else {})
+    dinov2 = {"decoder": decoder, "crf": any(item.sparse for item in train)} | (
+        {"steps": 300, "batch_size": 8} if few else {}
+    )
     unet = {} if "unet" in asked.get("finetune", {}) else {"runs": "none"}
     least = {"seeds": [0], "budgets": [100], "dinov2": dinov2, "unet": unet}
     chosen = overlay(
-        overlay(chosen, {"finetune": least, "arms": {"linear": {"decoder": "linear", "steps": 250}}}), asked
+        overlay(chosen, {"finetune": least, "arms": {"linear": {"decoder": "linear", "steps": 250, "crf": False}}}),
+        asked,
     )
     for choices in _additions(study, chosen, sum(map(len, splits.pool.values())), few):
         for addition in choices:

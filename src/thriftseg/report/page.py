@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from thriftseg.formats.scores import HISTORY_FILE, History
-from thriftseg.report import tables, wording
+from thriftseg.report import rounds, tables, wording
 from thriftseg.report.arms import ArmResult, Comparison
 from thriftseg.report.factors import label_series
 from thriftseg.report.figures import COLOURS, Chart, Curve, curve_chart, labels_chart
@@ -54,6 +54,10 @@ def report_html(study: StudyResults, comparison: Comparison) -> str:
         areas=tables.area_table(study, comparison),
         worst=worst_grid(study, comparison),
         label_panels=list(_label_panels(comparison)),
+        rounds=Panel(_legend(["each round"]), [labels_chart([found])])
+        if len(found := rounds.read_rounds(study)) > 1
+        else None,
+        doubling=rounds.doubling(study, comparison),
         training_panels=list(_training_panels(comparison)),
         pretraining_panel=_pretraining_panel(study),
         class_rows=list(zip(study.classes, class_rows, strict=True)),

@@ -36,6 +36,10 @@ class StudyResults:
     """The RGB image and the true mask at an index of the test split, each at any size."""
     int8_trial: Callable[[Path, str], Path | None] | None = None
     """For the best model's folder and variant: a folder as `thriftseg.formats.int8` says, if int8 has a use."""
+    digests: dict[str, str] = field(default_factory=dict)
+    """Of the labelled images, by their names."""
+    rounds_file: Path | None = None
+    """Keeps what the study expected with each number of labels that it has been run with."""
     remarks: list[str] = field(default_factory=list)
     length_settings: dict[str, str] = field(default_factory=dict)
     """By the name of an arm, the setting that makes it train for longer."""

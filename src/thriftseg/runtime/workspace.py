@@ -23,6 +23,7 @@ OWN_ARMS = GENERATED / "arms"
 SCORED = GENERATED / "scored"
 RESULTS = Path("results")
 KEPT_SPLITS = Path("splits.csv")
+PICKED = Path("picked.csv")
 UNPACKED = Path("data/unpacked")
 
 

@@ -64,6 +64,8 @@ class DataSettings(Record):
     skip_bad_files: bool = False
     value_255: Literal["auto", "class", "ignore"] = "auto"
     mask_values: Literal["auto", "classes", "objects"] = "auto"
+    undrawn: Literal["auto", "background", "unlabelled"] = "auto"
+    """What the pixels are that nothing was drawn on."""
     train_images: PositiveInt | Literal["all"] = "all"
     weak_labels: Annotated[str | None, NoneIs("none")] = None
     """`scribbles` or `clicks` (simulated from the masks), `scribblesup` (download), or a folder."""

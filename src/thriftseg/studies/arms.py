@@ -32,6 +32,8 @@ class ArmSettings(Finetuning):
     weights: str = "published"
     """That, `random`, or the path of a checkpoint or of a folder that a pre-training wrote."""
     supervision: Supervision = "full"
+    crf: bool = False
+    """Adds the CRF loss to the data's own labels, for where those are sparse."""
     runs: Runs = "full"
 
 

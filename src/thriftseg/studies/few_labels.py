@@ -40,6 +40,7 @@ class UnetSection(Section):
 class Dinov2Section(UnetSection, Frozen):
     frozen: bool
     decoder: DecoderName
+    crf: bool
 
 
 class ConsistencySection(Section, Consistency):
@@ -102,7 +103,7 @@ class FewLabelsStudy(Study):
         settings = values_for(Finetuning, section) | values_for(method_of(name, {"method": method}), section)
         runs = section.runs if name in ARMS else "full"
         if network == "foundation":
-            settings["decoder"] = self.finetune.dinov2.decoder
+            settings |= self.finetune.dinov2.model_dump(include={"decoder", "crf"})
             if name not in ARMS and "encoder" not in typed and "dinov2" in self.weights.files:
                 settings["weights"] = self.weights.files["dinov2"]
         return settings | {"method": method, "network": network, "encoder": model.encoder, "runs": runs}

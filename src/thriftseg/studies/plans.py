@@ -37,6 +37,8 @@ class SplitPlan(StagePlan):
     kind = "split"
     data: DataSettings
     needs_pool: bool
+    picked: list[str] = []
+    """The digests of the images that were picked for being hard."""
 
 
 class NormalizePlan(StagePlan):

@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, model_validator
 
 from thriftseg.errors import ThriftsegError
 from thriftseg.formats.card import CARD_FILE, Architecture, PretrainedCard, Scale
+from thriftseg.formats.picked import read_picked
 from thriftseg.formats.records import Record
 from thriftseg.methods.method import PretrainingMethod
 from thriftseg.models.published import encoder_of, imagenet_weights
@@ -144,7 +145,8 @@ class Study(Record):
             return {"data": self.data, "content": [content_hash(*path) for path in self.own_paths().items()]}
 
         def split() -> Fields:
-            return {"data": self.data, "needs_pool": self.needs_pool()}
+            picked = sorted(read_picked(workspace.resolve(workspace.PICKED)))
+            return {"data": self.data, "needs_pool": self.needs_pool(), "picked": picked}
 
         def score() -> Fields:
             if not (trainings := plans_of(plans.FinetunePlan, training)):
@@ -223,11 +225,11 @@ class Study(Record):
         settings, full = arm.settings, budget in (None, 100)
         if not {"all": True, "full": full, "single": full and seed == seeds[0], "none": False}[settings.runs]:
             return None
-        weak, crf_loss = settings.supervision != "full", settings.supervision == "pce_crf"
+        weak, crf_loss = settings.supervision != "full", settings.supervision == "pce_crf" or settings.crf
         if weak and not self.data.weak_labels:
             raise ThriftsegError(f"params.yaml: {arm.name}: {settings.supervision} needs data.weak_labels")
         if crf_loss and not self.crf_loss:
-            raise ThriftsegError(f"params.yaml: {arm.name}: pce_crf needs the section crf_loss")
+            raise ThriftsegError(f"params.yaml: {arm.name}: the CRF loss needs the section crf_loss")
         scale, side = self.data.scale, round((settings.short_side or settings.size) * settings.magnify)
         zoom = settings.zoom or (DEFAULT_ZOOM if scale else None)  # resized crops would undo `data.scale`
         return {

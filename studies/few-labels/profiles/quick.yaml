@@ -19,6 +19,7 @@ data:
   skip_bad_files: false
   value_255: auto
   mask_values: auto
+  undrawn: auto
   train_images: all
   weak_labels: none
   scale: whole
@@ -34,6 +35,7 @@ finetune:
     frozen: true
     decoder: blend
     views: 2
+    crf: false
     steps: 800
     batch_size: 16
     size: 168

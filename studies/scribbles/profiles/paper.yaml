@@ -19,6 +19,7 @@ data:
   skip_bad_files: false
   value_255: auto
   mask_values: auto
+  undrawn: auto
   train_images: 1000
   weak_labels: scribblesup
   scale: 1

@@ -19,6 +19,7 @@ data:
   skip_bad_files: false
   value_255: auto
   mask_values: auto
+  undrawn: auto
   train_images: all
   weak_labels: scribbles
   scale: whole

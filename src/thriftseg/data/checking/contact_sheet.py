@@ -6,10 +6,12 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from thriftseg.data.bands import visible
+from thriftseg.data.catalog import Pixels
 from thriftseg.data.checking.survey import Survey, Surveyed
 from thriftseg.data.images import read_image
 from thriftseg.data.overlay import overlay
 from thriftseg.errors import ThriftsegError
+from thriftseg.formats.labels import LabelClass
 from thriftseg.runtime.threads import map_in_threads
 
 _TILE, _COLUMNS, _MOST_TILES, _LINE = 256, 6, 24, 18
@@ -17,17 +19,21 @@ _TILE, _COLUMNS, _MOST_TILES, _LINE = 256, 6, 24, 18
 
 def write_contact_sheet(survey: Survey, path: Path) -> None:
     items, classes = _chosen(survey), survey.catalog.classes
+    tiles = map_in_threads(lambda item: _tile(item, survey), items, "Drawing overlays")
     named = [label for label, pixels in zip(classes, survey.class_pixels, strict=True) if pixels]
-    columns = min(len(items), _COLUMNS)
-    tiles = list(map_in_threads(lambda item: _tile(item, survey), items, "Drawing overlays"))
+    write_sheet([item.sample.name for item in items], list(tiles), named, path)
+
+
+def write_sheet(names: list[str], tiles: list[Image.Image], named: list[LabelClass], path: Path) -> None:
+    columns = min(len(tiles), _COLUMNS)
     row_height = max(tile.height for tile in tiles) + _LINE + 4
-    legend_top = -(-len(items) // columns) * row_height
+    legend_top = -(-len(tiles) // columns) * row_height
     sheet = Image.new("RGB", (columns * (_TILE + 4), legend_top + -(-len(named) // columns) * _LINE + 4), "white")
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(12)
-    for number, (item, tile) in enumerate(zip(items, tiles, strict=True)):
+    for number, (name, tile) in enumerate(zip(names, tiles, strict=True)):
         left, top = number % columns * (_TILE + 4), number // columns * row_height
         sheet.paste(tile, (left, top))
-        pen.text((left + 2, top + tile.height + 2), _shortened(item.sample.name), "black", font)
+        pen.text((left + 2, top + tile.height + 2), _shortened(name), "black", font)
     for number, label in enumerate(named):
         left, top = number % columns * (_TILE + 4), legend_top + number // columns * _LINE
         pen.rectangle((left + 2, top + 2, left + 14, top + 14), label.colour, "grey")
@@ -50,12 +56,16 @@ def _chosen(survey: Survey) -> list[Surveyed]:
 
 def _tile(item: Surveyed, survey: Survey) -> Image.Image:
     assert item.sample.mask
-    shrink = _TILE / max(item.height, item.width)
-    size = max(1, round(item.width * shrink)), max(1, round(item.height * shrink))
-    pixels = visible(read_image(item.sample.image, survey.value_ranges, survey.bands))
-    image = Image.fromarray(pixels).resize(size, Image.Resampling.BOX)
-    mask = Image.fromarray(item.sample.mask()).resize(size, Image.Resampling.NEAREST)
-    return Image.fromarray(overlay(np.asarray(image), np.asarray(mask), survey.catalog.classes))
+    image = read_image(item.sample.image, survey.value_ranges, survey.bands)
+    return sheet_tile(image, item.sample.mask(), survey.catalog.classes)
+
+
+def sheet_tile(image: Pixels, mask: Pixels, classes: list[LabelClass]) -> Image.Image:
+    shrink = _TILE / max(mask.shape)
+    size = max(1, round(mask.shape[1] * shrink)), max(1, round(mask.shape[0] * shrink))
+    small = Image.fromarray(visible(image)).resize(size, Image.Resampling.BOX)
+    labels = Image.fromarray(mask).resize(size, Image.Resampling.NEAREST)
+    return Image.fromarray(overlay(np.asarray(small), np.asarray(labels), classes))
 
 
 def _shortened(text: str) -> str:

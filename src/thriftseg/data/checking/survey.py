@@ -29,6 +29,7 @@ _PIXELS_ACROSS = 32
 """How wide regions must be, on average: over two of a foundation encoder's patches, or it can't tell them apart."""
 _SHORTEST_SIDE = 160
 _SIDE_FOR_SPARSE_MASKS = 384
+NO_LABELS = "no image has a usable mask; see data.images and data.masks"
 SMALLEST_SIDE = 8
 LONGEST_ASPECT = 100
 """Of an image that is resized to a fixed short side, which makes a thin strip huge."""
@@ -52,6 +53,8 @@ class Surveyed:
     band_spans: tuple[Span, ...] = ()
     """Of each channel of such an image, unless it is a photo's."""
     georeferenced: bool = False
+    picked: bool = False
+    """It was labelled because a model found it hard, so it would bias a score."""
 
     @property
     def short_digest(self) -> str:
@@ -224,7 +227,7 @@ def _unknown_values(pixels: NDArray, class_count: int, file: Path) -> list[Probl
 
 def _lack_of_labels(found: Survey, settings: DataSettings) -> list[Problem]:
     if not found.labelled:
-        return [Blocker(settings.source, "no image has a usable mask; see data.images and data.masks")]
+        return [Blocker(settings.source, NO_LABELS)]
     present = [label.name for label, pixels in zip(found.catalog.classes, found.class_pixels, strict=True) if pixels]
     if not present:
         return [Blocker(settings.source, "every pixel of every mask is ignored; see data.value_255")]

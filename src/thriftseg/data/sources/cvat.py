@@ -14,6 +14,7 @@ from thriftseg.data.sources.shapes import Drawing, Export, ImageFinder, Numbers
 from thriftseg.data.sources.tree import Tree
 from thriftseg.errors import ThriftsegError
 
+DRAFT_TAG = "thriftseg draft"
 _KINDS = "polygon", "mask", "box", "ellipse", "polyline", "points"
 
 
@@ -28,6 +29,7 @@ def read_cvat(tree: Tree, finder: ImageFinder) -> Export | None:
         except (ElementTree.ParseError, KeyError, ValueError) as error:
             raise ThriftsegError(f"{file}: not readable as CVAT's XML ({error})") from error
         declared = [label for label in document.iterfind("meta//labels/label") if label.findtext("type") != "tag"]
+        declared = [label for label in declared if label.findtext("name") != DRAFT_TAG]
         names = [clean_name(label.findtext("name", "")) for label in declared]
         for entry, size in sizes.items():
             shapes = [shape for shape in entry if shape.tag in _KINDS]
@@ -35,9 +37,12 @@ def read_cvat(tree: Tree, finder: ImageFinder) -> Export | None:
             names += (labels := [clean_name(shape.get("label", "")) for shape in shapes])
             if image := finder.listed([entry.get("name", "")], file, export):
                 split = split_named(entry.get("subset", file.stem))
-                export.drawings.append(Drawing(file, image, set(labels), partial(_paint, shapes), size, split))
+                strokes = all(shape.tag in ("mask", "polyline", "points") for shape in shapes)
+                draft = entry.findtext(f"tag[@label='{DRAFT_TAG}']/attribute")
+                paint = partial(_paint, shapes)
+                export.drawings.append(Drawing(file, image, set(labels), paint, size, split, strokes, draft))
         export.declared = list(dict.fromkeys([*(export.declared or ()), *names]))
-    return export if kinds - {"box"} else None
+    return export if kinds - {"box"} or any(each.draft is not None for each in export.drawings) else None
 
 
 def _paint(shapes: list[ElementTree.Element], canvas: Pixels, numbers: Numbers) -> None:

@@ -14,7 +14,7 @@ from thriftseg.data.sources.label_studio import read_label_studio
 from thriftseg.data.sources.labelme import read_labelme
 from thriftseg.data.sources.merging import with_shapes
 from thriftseg.data.sources.run_lengths import read_run_lengths
-from thriftseg.data.sources.shapes import Export, ImageFinder, shapes_catalog
+from thriftseg.data.sources.shapes import Export, ImageFinder, shapes_catalog, without_drafts
 from thriftseg.data.sources.split_lists import apply_split_lists
 from thriftseg.data.sources.tree import Tree
 from thriftseg.data.sources.unread import unread_format
@@ -44,11 +44,11 @@ def read_catalog(root: Path, settings: DataSettings) -> Catalog:
 
 def _read_every_kind(tree: Tree) -> Catalog:
     finder = ImageFinder(tree)
-    exports = [export for read in SHAPE_FORMATS if tree.pictures and (export := read(tree, finder))]
+    exports = [without_drafts(each) for read in SHAPE_FORMATS if tree.pictures and (each := read(tree, finder))]
     drawn = {image for export in exports for image in (*export.claimed, *(each.image for each in export.drawings))}
     catalog = read_folders(tree, drawn)
     if exports:
-        catalog = with_shapes(catalog, shapes_catalog(tree, exports), tree)
+        catalog = with_shapes(catalog, shapes_catalog(tree, exports, beside_masks=bool(catalog.classes)), tree)
     if not any(sample.mask for sample in catalog.samples):
         unread = {reason: file for file in reversed(tree.files) if (reason := unread_format(file))}
         catalog.problems += [Blocker(str(file), reason) for reason, file in unread.items()]

@@ -60,7 +60,8 @@ def read_label_studio(tree: Tree, finder: ImageFinder) -> Export | None:
                 kinds |= {region.kind for region, _ in regions}
                 size = next(((each.original_height, each.original_width) for each, _ in regions), (None, None))
                 labels, paint = {label for _, label in regions}, partial(_paint, regions)
-                export.drawings.append(Drawing(file, image, labels, paint, size, split_named(file.stem)))
+                strokes = all(region.kind in ("brush", "keypoint") for region, _ in regions)
+                export.drawings.append(Drawing(file, image, labels, paint, size, split_named(file.stem), strokes))
     return export if kinds - {"rectangle"} or (export.problems and not export.drawings) else None
 
 

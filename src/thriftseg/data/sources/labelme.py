@@ -5,7 +5,7 @@ import io
 import math
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -16,10 +16,12 @@ from thriftseg.data.checking.problems import problem_from
 from thriftseg.data.sources.annotations import mentions, read_json
 from thriftseg.data.sources.class_lists import clean_name
 from thriftseg.data.sources.painting import LINE_WIDTH, POINT_RADIUS
-from thriftseg.data.sources.shapes import Drawing, Export, ImageFinder, Numbers
+from thriftseg.data.sources.shapes import PREVIEW, Drawing, Export, ImageFinder, Numbers
 from thriftseg.data.sources.tree import Tree
 from thriftseg.errors import ThriftsegError
 
+CHECKED_FLAG, DRAFT_KEY = "checked", "thriftsegDraft"
+_STROKES = "line", "linestrip", "point", "points"
 _Coordinate = Annotated[float, Field(gt=-1e6, lt=1e6)]
 
 
@@ -35,6 +37,8 @@ class _Document(BaseModel):
     image_path: str = Field("", alias="imagePath")
     height: int | None = Field(None, alias="imageHeight")
     width: int | None = Field(None, alias="imageWidth")
+    flags: dict[str, Any] | None = None
+    draft: str | None = Field(None, alias=DRAFT_KEY)
 
 
 def read_labelme(tree: Tree, finder: ImageFinder) -> Export | None:
@@ -42,7 +46,8 @@ def read_labelme(tree: Tree, finder: ImageFinder) -> Export | None:
     if not (marked := {file for file in files if mentions(file, "shapes")}):
         return None
     export = Export("LabelMe", file_each=True)
-    beside = {path.with_suffix(""): path for path in sorted(tree.pictures, key=lambda path: path.suffix != ".png")}
+    pictures = [path for path in tree.pictures if not path.stem.endswith(PREVIEW)]
+    beside = {path.with_suffix(""): path for path in sorted(pictures, key=lambda path: path.suffix != ".png")}
     # A renamed image keeps its JSON file beside it, but the name inside is stale.
     for file in (file for file in files if file in marked or file.with_suffix("") in beside):
         image = beside.get(file.with_suffix(""))
@@ -52,7 +57,9 @@ def read_labelme(tree: Tree, finder: ImageFinder) -> Export | None:
                 raise ThriftsegError(f"{file}: labels without an image ({document.image_path})")
             if not tree.excludes(file):
                 labels, size = {clean_name(shape.label) for shape in document.shapes}, (document.height, document.width)
-                export.drawings.append(Drawing(file, image, labels, partial(_paint, file), size))
+                strokes = all(shape.shape_type in _STROKES for shape in document.shapes)
+                draft = None if (document.flags or {}).get(CHECKED_FLAG) else document.draft
+                export.drawings.append(Drawing(file, image, labels, partial(_paint, file), size, None, strokes, draft))
         except ThriftsegError as error:
             export.problems.append(problem_from(error, file))
         export.claimed.update([image] if image else [])
@@ -61,7 +68,7 @@ def read_labelme(tree: Tree, finder: ImageFinder) -> Export | None:
 
 def _paint(file: Path, canvas: Pixels, numbers: Numbers) -> None:
     """Later shapes cover earlier ones. The file is read again, since it may hold the whole image."""
-    picture = Image.new("L", canvas.shape[::-1])
+    picture = Image.fromarray(np.ascontiguousarray(canvas))
     for position, shape in enumerate(read_json(file, _Document).shapes, 1):
         try:
             _draw_shape(picture, shape, numbers(clean_name(shape.label)))

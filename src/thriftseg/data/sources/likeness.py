@@ -57,7 +57,8 @@ def _aligned(one: str, other: str) -> Iterator[tuple[str, str]]:
     numbers = [
         (a, b, 1) for a, x in enumerate(tokens(one)) for b, y in enumerate(tokens(other)) if x == y and x.isdigit()
     ]
-    for kept in (blocks, *([run] for run in [*sorted(blocks, key=lambda block: -block.size)[:1], *numbers[:4]])):
+    runs = [(a, b, size) for a, b, size in blocks]
+    for kept in (runs, *([run] for run in [*sorted(runs, key=lambda run: -run[2])[:1], *numbers[:4]])):
         yield _with_ids(one, [(a, size) for a, _, size in kept]), _with_ids(other, [(b, size) for _, b, size in kept])
 
 

@@ -1,6 +1,7 @@
 """Gives samples their masks: what the files' values mean, which files are bad, and how several merge."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -10,40 +11,40 @@ from numpy.typing import NDArray
 from thriftseg.data.catalog import Catalog, Pixels, Problem
 from thriftseg.data.checking.problems import blocker_from, problem_from
 from thriftseg.data.images import turn_upright
-from thriftseg.data.masks import describe_code, read_stored_mask, runs_of
+from thriftseg.data.masks import code_of, describe_code, read_stored_mask, runs_of
+from thriftseg.data.sources import undrawn
 from thriftseg.data.sources.annotations import Turns, note_empty, number_classes
-from thriftseg.data.sources.class_lists import ClassList, clean_name, find_class_list
+from thriftseg.data.sources.class_lists import ClassList, Entry, clean_name, find_class_list, is_background, is_ignored
 from thriftseg.data.sources.mask_classes import Meaning, interpret
 from thriftseg.data.sources.mask_values import SOLID_SHARE, Evidence, MaskFacts, examine_mask
 from thriftseg.data.sources.patterns import Match
 from thriftseg.data.sources.tree import Tree
 from thriftseg.errors import ThriftsegError
 from thriftseg.formats.labels import VOID
-from thriftseg.runtime.phrases import some_of
+from thriftseg.runtime.phrases import fold, some_of
 from thriftseg.runtime.threads import map_in_threads
 
 _LAYOUT_NAMES = {"labelmap.txt": "CVAT segmentation masks", "_classes.csv": "Roboflow PNG masks"}
+_BLANK_NAMES, _MOST_NUMBERED = ("unlabelled", "unlabeled", "undrawn", "void", "ignore"), 32
 _MOST_IGNORED = 0.1
 """The share of a mask that strays may cover before it counts as a bad file."""
 
 
-@dataclass(frozen=True, slots=True)
-class _Contents:
-    """The little that is kept of each mask until the classes are known."""
-
-    kind: str
-    lossy: bool
-    values: NDArray
-
-
 def add_masks(tree: Tree, masks: dict[Path, list[Match]], catalog: Catalog) -> None:
     pairs = [(image, mask.path) for image, own in masks.items() for mask in own]
-    evidence, turns, contents = _examine_all(pairs, catalog)
+    facts, turns = _examine_all(pairs, catalog)
     labels = sorted({clean_name(mask.label) for own in masks.values() for mask in own if mask.label})
-    meaning, numbers = None, {}
+    meaning, numbers, sparse = None, {}, dict[Path, int]()
     try:
         listed = find_class_list(tree)
         catalog.layout = _LAYOUT_NAMES.get(listed.file.name if listed else "", catalog.layout)
+        if sparse := {} if labels else _sparse_files(facts, listed, tree):
+            listed = listed and replace(listed, entries=[_void_if_blank(entry) for entry in listed.entries])
+            facts |= {file: facts[file].without_blank(first) for file, first in sparse.items()}
+            catalog.notes.append(undrawn.NOTE)
+        evidence, contents = Evidence(), {file: each for file, each in facts.items() if len(each.values)}
+        for each in contents.values():
+            evidence.add(each)
         if contents:
             meaning = interpret(evidence, None if labels else listed, tree.settings, tree.root)
             catalog.classes, catalog.has_class_names = meaning.classes, bool(listed or labels)
@@ -63,23 +64,59 @@ def add_masks(tree: Tree, masks: dict[Path, list[Match]], catalog: Catalog) -> N
             samples.append(sample)
         elif bad.isdisjoint((str(sample.image), *(str(mask.path) for mask in own))):
             layers = {mask.path: numbers.get(clean_name(mask.label or "")) for mask in own}
-            reader, (first, *more) = partial(_read_masks, layers, meaning, orientations.get(sample.image, 1)), layers
+            read = partial(_read_mask, meaning, orientations.get(sample.image, 1), sparse)
+            reader, (first, *more) = partial(_read_masks, layers, read), layers
             samples.append(replace(sample, mask=reader, mask_file=first, more_mask_files=tuple(more)))
     catalog.samples = samples
 
 
-def _examine_all(pairs: list[tuple[Path, Path]], catalog: Catalog) -> tuple[Evidence, Turns, dict[Path, _Contents]]:
-    evidence, turns, contents = Evidence(), Turns(), {}
+def _examine_all(pairs: list[tuple[Path, Path]], catalog: Catalog) -> tuple[dict[Path, MaskFacts], Turns]:
+    facts, turns = {}, Turns()
     found = map_in_threads(_examine, [mask for _, mask in pairs], "Reading masks")
-    for (image, mask), facts in zip(pairs, found, strict=True):
-        if isinstance(facts, Problem):
-            catalog.problems.append(facts)
+    for (image, mask), each in zip(pairs, found, strict=True):
+        if isinstance(each, Problem):
+            catalog.problems.append(each)
             continue
-        evidence.add(facts)
-        if not facts.turned:
-            turns.see(image, facts.shape)
-        contents[mask] = _Contents(facts.kind, facts.lossy, facts.values.astype(np.uint32))
-    return evidence, turns, contents
+        facts[mask] = each
+        if not each.turned:
+            turns.see(image, each.shape)
+    return facts, turns
+
+
+def _sparse_files(facts: dict[Path, MaskFacts], listed: ClassList | None, tree: Tree) -> dict[Path, int]:
+    """Those whose blank pixels are unlabelled, each with the number that stands for class 0 in it."""
+
+    def drawn(each: MaskFacts) -> set[int]:
+        common = each.painted[each.painted[:, 2] >= 0.01 * each.painted[:, 2].max(initial=0)]
+        return set(common[:, int(each.kind != "palette")].tolist())
+
+    entries = [entry for entry in (listed.entries if listed else ()) if not is_ignored(entry.name)]
+    backgrounds = {
+        entry.value or (entry.colour and code_of(entry.colour)) for entry in entries if is_background(entry.name)
+    }
+    highest = max((number for each in facts.values() for number in drawn(each) if number < VOID), default=0)
+    # With a value for each listed class and 0 besides, 0 is none of them.
+    counts_from_1 = highest == len(entries) and None in backgrounds
+    backgrounds |= {1} if counts_from_1 else set()
+    marks = {}
+    for file, each in facts.items():
+        if codes := drawn(each):
+            has_background = len(codes) > 1 and bool(codes & backgrounds or (0 in codes and each.is_even))
+            marks[file] = undrawn.Marks(each.are_strokes, each.is_even, len(codes), has_background)
+    where = undrawn.where_unlabelled(list(marks.values()), tree.settings.undrawn, tree.root)
+    has_void_field = any(each.values[each.values[:, 2].argmax(), 1] == VOID for each in facts.values())
+    if where == "nowhere" or (where == "everywhere" and has_void_field):
+        return {}
+    files = [file for file in facts if where == "everywhere" or file not in marks or marks[file].are_strokes]
+    is_named = any(entry.value is not None for entry in entries) or (
+        listed and fold(listed.entries[0].name) in _BLANK_NAMES
+    )
+    first = int(not is_named and not any(0 in drawn(facts[file]) for file in files) and highest < _MOST_NUMBERED)
+    return dict.fromkeys(files, first)
+
+
+def _void_if_blank(entry: Entry) -> Entry:
+    return replace(entry, name="void") if fold(entry.name) in _BLANK_NAMES else entry
 
 
 def _examine(mask: Path) -> MaskFacts | Problem:
@@ -92,7 +129,7 @@ def _examine(mask: Path) -> MaskFacts | Problem:
 def _judge(
     tree: Tree,
     masks: dict[Path, list[Match]],
-    contents: dict[Path, _Contents],
+    contents: dict[Path, MaskFacts],
     meaning: Meaning,
     listed: ClassList | None,
     catalog: Catalog,
@@ -109,7 +146,7 @@ def _judge(
 
 
 def _stray_values(
-    mask: Path, codes: NDArray, held: _Contents, meaning: Meaning, listed: ClassList | None
+    mask: Path, codes: NDArray, held: MaskFacts, meaning: Meaning, listed: ClassList | None
 ) -> Problem | None:
     if meaning.objects:
         return None
@@ -131,9 +168,9 @@ def _stray_values(
     return Problem(str(mask), f"{message}; {fate}", stops_run=False)
 
 
-def _read_masks(layers: dict[Path, int | None], meaning: Meaning | None, orientation: int) -> Pixels:
+def _read_masks(layers: dict[Path, int | None], reader: Callable[[Path], Pixels]) -> Pixels:
     """Each file may stand for one class. Small regions cover large ones, and any class covers what is ignored."""
-    read = {path: _read_mask(path, meaning, orientation) for path in layers}
+    read = {path: reader(path) for path in layers}
     if list(layers.values()) == [None]:
         return next(iter(read.values()))
     if len({mask.shape for mask in read.values()}) > 1:
@@ -145,12 +182,18 @@ def _read_masks(layers: dict[Path, int | None], meaning: Meaning | None, orienta
     return merged
 
 
-def _read_mask(path: Path, meaning: Meaning | None, orientation: int) -> Pixels:
+def _read_mask(meaning: Meaning | None, orientation: int, sparse: dict[Path, int], path: Path) -> Pixels:
     """Without a meaning, nothing is labelled: the run is stopped, but the files' other faults are still found."""
     mask = read_stored_mask(path)
     if meaning is None:
         return turn_upright(np.full(mask.pixels.shape, VOID, np.uint8), orientation)
     values, lengths = runs_of(mask.pixels)
     stored, which = np.unique(values, return_inverse=True)
-    numbers = meaning.translate(stored if meaning.by_index and mask.kind == "palette" else mask.codes(stored))
+    by_index = meaning.by_index and mask.kind == "palette"
+    if path in sparse:
+        codes = stored.astype(int) if by_index else mask.paint_codes(stored)
+        numbers = meaning.translate(codes - sparse[path] * (codes < VOID) * (by_index or mask.kind != "palette"))
+        numbers[mask.blank(stored, np.bincount(which, lengths))] = VOID
+    else:
+        numbers = meaning.translate(stored if by_index else mask.codes(stored))
     return turn_upright(np.repeat(numbers[which], lengths).reshape(mask.pixels.shape), orientation)

@@ -1,7 +1,7 @@
 """What values a data set's mask files hold, and in what shapes: the evidence for what the values mean."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import cv2
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thriftseg.data.masks import WHITE_16, read_stored_mask, runs_of
+from thriftseg.data.sources.undrawn import are_strokes, is_even
 from thriftseg.errors import ThriftsegError
 from thriftseg.formats.labels import VOID
 
@@ -33,6 +34,16 @@ class MaskFacts:
     nodata: int | None
     objects: int
     """How many, if its values count up from 1 and each is one blob; otherwise 0."""
+    painted: NDArray
+    """The rows of `values` that are not blank."""
+    are_strokes: bool
+    is_even: bool
+
+    def without_blank(self, first_number: int) -> "MaskFacts":
+        """`first_number` is the one that stands for class 0."""
+        values = self.painted.copy()
+        values[:, :2] -= first_number * (values[:, :2] < VOID) * [self.kind != "colour", self.kind != "palette"]
+        return replace(self, values=values, objects=0)
 
 
 def examine_mask(path: Path) -> MaskFacts:
@@ -46,6 +57,12 @@ def examine_mask(path: Path) -> MaskFacts:
     inner = np.add.reduceat(interior.ravel(), np.cumsum(lengths) - lengths, dtype=np.int32)
     codes = mask.codes(stored)
     values = np.stack([stored, codes, np.bincount(which, lengths), np.bincount(which, inner)], axis=1).astype(np.int64)
+    blank = mask.blank(stored, values[:, 2])
+    painted = values[~blank]
+    painted[:, 1] = mask.paint_codes(stored[~blank])
+    is_mostly_blank = 2 * painted[:, 2].sum() < pixels.size
+    strokes = is_mostly_blank and are_strokes(drawn := np.repeat(~blank[which], lengths).reshape(pixels.shape))
+    marks = painted[np.lexsort((-painted[:, 2], -painted[:, 3]))[:_MOST_TALLIED]], strokes, strokes and is_even(drawn)
     values = values[np.lexsort((-values[:, 2], -values[:, 3]))[:_MOST_TALLIED]]
     is_255 = (stored if mask.kind == "palette" else codes) == VOID
     wide_rest = 0
@@ -57,7 +74,7 @@ def examine_mask(path: Path) -> MaskFacts:
     objects = int(counted.max(initial=0)) if mask.kind != "colour" else 0
     if len(counted) < 0.8 * objects or (objects > 2 and _blobs(interior & (pixels > 0)) > 1.5 * len(counted)):
         objects = 0
-    return MaskFacts(pixels.shape, mask.kind, mask.lossy, mask.turned, values, wide_rest, mask.nodata, objects)
+    return MaskFacts(pixels.shape, mask.kind, mask.lossy, mask.turned, values, wide_rest, mask.nodata, objects, *marks)
 
 
 def _blobs(marked: NDArray) -> int:

@@ -15,7 +15,7 @@ from thriftseg.errors import ThriftsegError
 
 BY_PRODUCT = re.compile(
     r"(^|/)(segmentationobject[^/]*|(segmentationclass)?visuali[sz]ations?)/"
-    r"|(_gtfine_color|_gtfine_instanceids|_label_viz|contact.sheet)\.\w+$",
+    r"|(_gtfine_color|_gtfine_instanceids|_label_viz|\.preview|contact.sheet)\.\w+$",
     re.IGNORECASE,
 )
 _PHOTO_SUFFIXES = ".jpg", ".jpeg", ".jfif", ".avif", ".heic", ".heif"

@@ -86,7 +86,7 @@ def _go_by_rows(images: dict[Path, Objects]) -> bool:
 
 
 def _paint(objects: Objects, by_rows: bool, canvas: Pixels, numbers: Numbers) -> None:
-    flat = np.zeros(canvas.size, np.uint8)
+    flat = canvas.flatten()
     for label, text in objects:
         starts, lengths = np.array(text.split(), int).reshape(-1, 2).T
         if starts.min() < 1 or lengths.min() < 0 or (starts + lengths).max() > flat.size + 1:

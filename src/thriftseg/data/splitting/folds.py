@@ -19,6 +19,8 @@ def deal_folds(placement: Placement) -> list[FoldImages]:
     items, kinship = placement.items, placement.kinship
     members, pool = placement.members(placement.labelled, "train"), placement.members(placement.pool, *SPLITS)
     groups = kinship.groups(members)
+    fair = [group for group in groups if not all(items[n].picked for n in group)]
+    groups, only_fair = (fair, True) if len(fair) >= len(SPLITS) else (groups, False)
     full = [group for group in groups if not all(items[n].sparse for n in group)]
     only_full = len(full) > 1  # only full masks give an mIoU, so scribbles are for training
     folds = []
@@ -30,6 +32,7 @@ def deal_folds(placement: Placement) -> list[FoldImages]:
         names = {kinship.group_names[n] for n in fold} - {None}
         barred = {*fold, *alike, *(n for n in pool if n in near or kinship.group_names[n] in names)}
         held_out = [items[n] for n in sorted(fold) if not (only_full and items[n].sparse)]
+        held_out = [item for item in held_out if not (only_fair and item.picked)] or held_out
         folds.append(FoldImages(held_out, {items[n] for n in barred}))
     return folds
 

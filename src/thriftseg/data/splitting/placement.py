@@ -70,6 +70,9 @@ class Placement:
             target = min(target, max(1, sum(map(len, full)) // 3))
             unplaced = (group for group in groups if not any(n in self.places for n in group))
             self.places |= {n: "train" for group in unplaced if all(self.items[n].sparse for n in group) for n in group}
+        hard = [group for group in groups if all(self.items[n].picked and n not in self.places for n in group)]
+        if len(groups) - len(hard) >= len(SPLITS):
+            self.places |= {n: "train" for group in hard for n in group}
         self.test_is_kept = not self.settings.grow_test and any(
             self.rows[n].content for n in self.members(self.labelled, "test") if n not in new
         )

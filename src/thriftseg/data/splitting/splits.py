@@ -111,6 +111,9 @@ def _describe(placement: Placement, classes: list[LabelClass]) -> Splits:
         )
     if count := len(reasons) - len(unused):
         splits.notes.append(f"Images of val and test that are not scored, as their labels are sparse: {count}.")
+    scored = {*splits.scored("val"), *splits.scored("test")}
+    if count := sum(item.picked and item not in scored for item in labelled["train"]):
+        splits.notes.append(f"Images that were picked for being hard are trained on, and not scored: {count}.")
     total, tested = sum(map(len, labelled.values())), len(labelled["test"])
     if placement.test_is_kept and "test" in placement.carved and 200 * tested < HELD_OUT_PERCENT * min(total, 1000):
         splits.notes.append(

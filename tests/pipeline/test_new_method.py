@@ -84,8 +84,8 @@ def test_a_method_is_one_folder_and_one_line_and_reruns_no_other_arm(project):
 
 def test_editing_inference_or_the_report_and_renaming_classes_trains_nothing(project):
     edit(project.package / "inference/segmenter.py", "WAITING_IMAGES = 64", "WAITING_IMAGES = 32")
-    edit(project.package / "report/wording.py", "Use the ", "Take the ")
+    edit(project.package / "report/wording.py", "holds its model", "keeps its model")
     for file in project.package.rglob("*.py"):
         file.write_text(re.sub(r"\b(Trainer|BarlowTwins|SupervisedTask|UNet|Pack)\b", r"\1Renamed", file.read_text()))
     assert project.worked("repro") == {"score", "aggregate"}
-    assert project.summary()["verdict"].startswith("Take the ")
+    assert "keeps its model" in project.summary()["verdict"]

@@ -30,7 +30,10 @@ from thriftseg.training.ranks import Ranks
 from thriftseg.training.task import recompute_activations
 
 SMALL_ENCODERS = {
-    "pretraining": ["encoder=test_resnet", "skip=[imagenet]"],
+    "pretraining": [
+        *("encoder=test_resnet", "skip=[imagenet]", "weights.files.teacher=test_vit.safetensors"),
+        *("pretrain.distill.enabled=true", "pretrain.distill.start=random"),
+    ],
     "scribbles": ["weights.files.resnet18=resnet18.safetensors", "finetune.epochs=4"],
     "few-labels": [
         *("finetune.unet.encoder=resnet18", "weights.files.unet=resnet18.safetensors", "data.weak_labels=clicks"),

@@ -114,7 +114,7 @@ class SupervisedTask(Task):
 
 def crf_loss(settings: CrfLoss, batch: Batch, logits: Tensor, step: Step) -> Tensor:
     finer = batch["image"].shape[1] // batch["mask"].shape[1]
-    images = batch["image"][:, ::finer, ::finer, visible_bands(batch["image"].shape[3])].permute(0, 3, 1, 2)
+    images = torch.stack([batch["image"][:, ::finer, ::finer, n] for n in visible_bands(batch["image"].shape[3])], 1)
     side = images.shape[-1]
     grid = max(logits.shape[-1], round(side / CRF_STRIDE))
     loss = DenseCRFLoss(1.0, settings.sigma_rgb, settings.sigma_xy * side, scale=grid / side)

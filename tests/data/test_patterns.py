@@ -1,3 +1,4 @@
+import hashlib
 import json
 import tempfile
 from pathlib import Path
@@ -179,3 +180,23 @@ def test_masks_of_two_namings_never_go_to_namesakes_in_the_pool(tmp_path):
         save(tmp_path / f"unlabelled/{n}.jpg", photo(9 + n))
         save(tmp_path / f"masks/{n}{'_mask' * (n > 3)}.png", regions())
     assert list(pairs_in(tmp_path)) == [f"images/{n}.jpg" for n in range(6)]
+
+
+def test_a_class_may_show_in_both_its_folder_and_its_files_names(tmp_path):
+    for n in (3, 4, 5):
+        save(tmp_path / f"photos/eye_{n}.jpg", photo(n))
+        for label, name in enumerate(("bleeding/eye_{}_BL.png", "spots/eye_{}_SP.png"), 1):
+            save(tmp_path / "truth" / name.format(n), regions() == label)
+    found = surveyed(tmp_path)
+    assert class_names(found) == ["background", "bleeding", "spots"]
+    assert np.array_equal(found.items[0].sample.mask(), regions())
+
+
+def test_objects_that_are_named_by_hashes(tmp_path):
+    for n in range(8):
+        folder, *objects = (hashlib.sha256(bytes([n, part])).hexdigest() for part in range(3))
+        save(tmp_path / f"{folder}/images/{folder}.png", photo(n))
+        for label, name in enumerate(objects, 1):
+            save(tmp_path / f"{folder}/masks/{name}.png", regions() == label)
+    found = surveyed(tmp_path)
+    assert found.problems == [] and found.class_pixels == [8 * np.sum(regions() == 0), 8 * np.sum(regions() > 0)]

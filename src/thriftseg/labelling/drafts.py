@@ -23,6 +23,8 @@ from thriftseg.settings.data import DataSettings
 SMALLEST_SHARE, OUTLINE_SHARE = 2e-5, 7e-4
 """Of an image's area, the smallest region that is drawn; of its side, how far a polygon may stray from the outline."""
 LONGEST_RUN = 2**16
+PICTURES = "images"
+"""The folder in which CVAT's format has them."""
 
 
 class Draft(NamedTuple):
@@ -59,7 +61,7 @@ def write_labelme(folder: Path, drafts: list[Draft], classes: list[LabelClass]) 
             _write_json((folder / name).with_suffix(".json"), content | image)
 
     _with_hashes(folder, write, read_labelme)
-    return f"Open {folder} in LabelMe. Correct each draft, or tick `{CHECKED_FLAG}` if it is right, and save it."
+    return f"Open {folder / PICTURES} in LabelMe. Correct each draft, or tick `{CHECKED_FLAG}` if it is right, and save it."
 
 
 def _polygons(mask: Pixels, on_background: bool) -> list[tuple[int, list[list[float]]]]:
@@ -88,8 +90,9 @@ def write_cvat(folder: Path, drafts: list[Draft], classes: list[LabelClass]) -> 
         for name in (*(label.name for label in classes), DRAFT_TAG):
             ElementTree.SubElement(ElementTree.SubElement(listed, "label"), "name").text = name
         for number, (name, mask) in enumerate(drafts):
+            inside_pictures = name.removeprefix(f"{PICTURES}/")
             size = {"width": str(mask.shape[1]), "height": str(len(mask))}
-            image = ElementTree.SubElement(document, "image", {"id": str(number), "name": name} | size)
+            image = ElementTree.SubElement(document, "image", {"id": str(number), "name": inside_pictures} | size)
             tag = ElementTree.SubElement(image, "tag", label=DRAFT_TAG, source="auto")
             ElementTree.SubElement(tag, "attribute", name="hash").text = hashes.get(name)
             for label, inside in _layers(mask, classes):
@@ -105,7 +108,7 @@ def write_cvat(folder: Path, drafts: list[Draft], classes: list[LabelClass]) -> 
     labels: list[dict[str, Any]] = [{"name": each.name, "color": _hex(each), "attributes": []} for each in classes]
     _write_json(folder / "cvat-task.json", [*labels, {"name": DRAFT_TAG, "type": "tag", "attributes": [hashed]}])
     return (
-        f"Make a CVAT task of the pictures in {folder}, paste cvat-task.json as its raw labels, and upload "
+        f"Make a CVAT task of the pictures in {folder / PICTURES}, paste cvat-task.json as its raw labels, and upload "
         f"annotations.xml as `CVAT 1.1`. Correct each draft, or delete its tag `{DRAFT_TAG}` if it is right. "
         "Export as `CVAT for images`."
     )

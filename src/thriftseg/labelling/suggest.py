@@ -28,7 +28,7 @@ from thriftseg.formats.labels import LabelClass
 from thriftseg.formats.picked import read_picked, write_picked
 from thriftseg.formats.spreadsheet import as_text
 from thriftseg.inference.segmenter import Segmenter
-from thriftseg.labelling.drafts import WRITERS, Draft
+from thriftseg.labelling.drafts import PICTURES, WRITERS, Draft
 from thriftseg.labelling.herding import Rows, herd, similarities
 from thriftseg.methods.distill.teacher import Teacher
 from thriftseg.models.pretrained import fetch_pretrained
@@ -147,8 +147,9 @@ def _write(
     """Returns what to do next."""
     classes: list[LabelClass] = model.card.classes if model else []
     drafts, tiles, images = [], [], _Images(found, chosen)
+    home = folder if all(item.sample.name.startswith(f"{PICTURES}/") for item in chosen) else folder / PICTURES
     for number, item in enumerate(chosen):
-        image, file = images[number, 0]["image"], folder / item.sample.name
+        image, file = images[number, 0]["image"], home / item.sample.name
         file.parent.mkdir(parents=True, exist_ok=True)
         if item.sample.image.suffix.lower() in SHOWN_SUFFIXES and item.span is None and found.bands.stored == 3:
             shutil.copyfile(item.sample.image, file := file.with_name(item.sample.image.name))

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
-from itertools import product
+from itertools import islice, product
 from pathlib import Path
 
 from thriftseg.data.sources.names import TOKEN, split_named, subject_of, tokens
-from thriftseg.data.sources.patterns import Patterns
+from thriftseg.data.sources.patterns import WILDCARD, Patterns
 from thriftseg.data.sources.tree import Tree
+
+MOST_WILDCARDS = 3
 
 
 def literal(text: str) -> str:
@@ -22,7 +24,14 @@ def patterns_for(tree: Tree, image: Path, mask: Path, *, loose: bool = False) ->
     for stem, mask_stem in _aligned(Path(name).stem, Path(mask_name).stem):
         images = [f"{start}{suffix}" for start in _forms(folders, stem, loose) for suffix in (".*", image.suffix)]
         masks = [f"{start}{mask.suffix}" for start in _forms(mask_folders, mask_stem, loose)]
-        yield from (Patterns((one,), (other,)) for one, other in product(images, masks))
+        yield from (
+            Patterns((one,), (other,)) for one, other in product(filter(_is_plain, images), filter(_is_plain, masks))
+        )
+
+
+def _is_plain(pattern: str) -> bool:
+    """Two hashes share scraps by chance, and a pattern of all those would take hours to match."""
+    return all(len(WILDCARD.findall(name)) <= MOST_WILDCARDS for name in pattern.split("/"))
 
 
 def _forms(folders: list[str], stem: str, loose: bool) -> list[str]:
@@ -37,12 +46,13 @@ def _forms(folders: list[str], stem: str, loose: bool) -> list[str]:
 def _aligned_folders(one: list[str], other: list[str], shared_depth: int) -> tuple[list[str], list[str]]:
     first, second = list(map(literal, one)), list(map(literal, other))
     for _, start, end, other_start, other_end in SequenceMatcher(None, one, other, autojunk=False).get_opcodes():
-        if end - start == other_end - other_start:
-            for n, m in zip(range(start, end), range(other_start, other_end), strict=True):
-                if n >= shared_depth and any(subject_of((name,)) or split_named(name) for name in (one[n], other[m])):
-                    splits = {split_named(name, among_others=not subject_of((one[n],))) for name in (one[n], other[m])}
-                    field = "{split}" if len(splits) == 1 and None not in splits else "{id}"
-                    first[n], second[m] = (form.replace("{id}", field) for form in next(_aligned(one[n], other[m])))
+        own, theirs = range(start, end), range(other_start, other_end)
+        alike = ((n, m) for n in own for m in theirs if set(tokens(one[n])) <= set(tokens(other[m])))
+        for n, m in zip(own, theirs, strict=True) if len(own) == len(theirs) else islice(alike, 1):
+            if n >= shared_depth and any(subject_of((name,)) or split_named(name) for name in (one[n], other[m])):
+                splits = {split_named(name, among_others=not subject_of((one[n],))) for name in (one[n], other[m])}
+                field = "{split}" if len(splits) == 1 and None not in splits else "{id}"
+                first[n], second[m] = (form.replace("{id}", field) for form in next(_aligned(one[n], other[m])))
     return first, second
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from itertools import combinations
+from itertools import combinations, islice
 from pathlib import Path
 
 import numpy as np
@@ -113,12 +113,12 @@ class Proposer:
         others = [place for place in range(len(patterns.masks)) if place not in places]
         images = self.given.images or tuple(patterns.images[n] for n in (places[0], *others, *places[1:]))
         as_objects = Patterns(images, (starred, *(patterns.masks[place] for place in others)))
-        as_classes = as_objects._replace(masks=("{class}".join(starred.rsplit("*", 1)), *as_objects.masks[1:]))
+        as_classes = as_objects._replace(masks=(_with_class(starred), *as_objects.masks[1:]))
         image, masks = max(several.items(), key=lambda item: len(item[1]))
         names = " and ".join(self.tree.name(mask.path) for mask in masks[:3])
         doubt = f"{self.tree.name(image)} has {len(masks)} masks, {names}"
         if not starred or any(_overlap([mask.path for mask in each[:4]]) for each in list(several.values())[:8]):
-            alone = [next(patterns_for(self.tree, image, mask.path)) for mask in masks[:3]]
+            alone = [rule for mask in masks[:3] for rule in islice(patterns_for(self.tree, image, mask.path), 1)]
             self._refuse(f"{doubt}, and they may be rival labellings", [*alone, *[as_classes] * bool(starred)])
         labelled = pair(self.tree, self.images + self.masks, as_classes).masks.values()
         labels = [frozenset(mask.label for mask in each if mask.label) for each in labelled]
@@ -167,15 +167,29 @@ def _plainness(rule: Patterns) -> tuple[int, int]:
 
 
 def _starred(patterns: list[str]) -> str:
-    """One pattern, with a star where they differ; empty if that would take more than a star."""
-    parts = [re.findall(r"\{\w+\}|[^\W_]+|.", pattern) for pattern in patterns]
-    if len(parts) == 1:
-        return patterns[0] if "*" in patterns[0] else ""
+    """One pattern, with a star where their folders or names differ; empty if stars can't join them."""
+    paths = [pattern.split("/") for pattern in patterns]
+    names = [_starred_name(own) for own in zip(*paths, strict=True)] if len(set(map(len, paths))) == 1 else [""]
+    return joined if all(names) and "*" in (joined := "/".join(names)) else ""
+
+
+def _starred_name(names: tuple[str, ...]) -> str:
+    if len(set(names)) == 1:
+        return names[0]
+    parts = [re.findall(r"\{\w+\}|[^\W_]+|.", name) for name in names]
     start = min(shared_length(parts[0], each) for each in parts)
     end = min(shared_length(parts[0][start:][::-1], each[start:][::-1]) for each in parts)
-    if any(set("/{") & set("".join(each[start : len(each) - end])) for each in parts):
+    if any("{" in "".join(each[start : len(each) - end]) for each in parts):
         return ""
     return re.sub(r"\*+", "*", "".join([*parts[0][:start], "*", *parts[0][len(parts[0]) - end :]]))
+
+
+def _with_class(starred: str) -> str:
+    """A folder names a class before a file's name does."""
+    folders, slash, name = starred.rpartition("/")
+    if "*" in folders:
+        return "{class}".join(folders.rsplit("*", 1)) + slash + name
+    return "{class}".join(starred.rsplit("*", 1))
 
 
 def _overlap(files: list[Path]) -> bool:

@@ -1,4 +1,5 @@
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -13,9 +14,10 @@ from hypothesis import strategies as st
 from mlflow.utils.validation import _validate_metric_name
 
 from tests.projects import BIN, free_port, mlflow_runs, user_environment, wait_for
+from thriftseg.studies.params import settings_from
 from thriftseg.tracking.event_log import recording
 from thriftseg.tracking.mlflow_writer import metric_key
-from thriftseg.tracking.run_tags import Context
+from thriftseg.tracking.run_tags import Context, flat_params
 
 CONTEXT = Context(study="s", profile="p", experiment="e", source="demo", stages={})
 STAGE = """
@@ -143,3 +145,10 @@ def test_artifacts_follow_a_study_that_is_moved(tmp_path, monkeypatch):
         "before.py",
     ]
     assert not (tmp_path / "old").exists()
+
+
+@pytest.mark.parametrize("study", ["pretraining", "scribbles", "few-labels"])
+def test_mlflow_takes_the_name_of_every_stages_parameters(study):
+    budgets = {} if study == "scribbles" else {"budgets": [25, 100]}
+    plans = settings_from({"study": study, "profile": "quick", "finetune": budgets}).stages().values()
+    assert [name for plan in plans for name in flat_params(plan) if not re.fullmatch(r"[\w.\- :/]+", name)] == []

@@ -10,6 +10,7 @@ from thriftseg.formats.records import Record
 from thriftseg.runtime import workspace
 
 LEFT_OUT = {"out", "inputs", "code", "content", "mirror", "shown_settings", "trainings", "pretrainings"}
+LEFT_OUT |= {"length_settings", "remarks", "picked"}
 """Bookkeeping, and a URL that may hold a password."""
 
 

@@ -61,7 +61,7 @@ def write_labelme(folder: Path, drafts: list[Draft], classes: list[LabelClass]) 
             _write_json((folder / name).with_suffix(".json"), content | image)
 
     _with_hashes(folder, write, read_labelme)
-    return f"Open {folder / PICTURES} in LabelMe. Correct each draft, or tick `{CHECKED_FLAG}` if it is right, and save it."
+    return f"Open {folder / PICTURES} in LabelMe. Correct each draft, or tick `{CHECKED_FLAG}` if it is right."
 
 
 def _polygons(mask: Pixels, on_background: bool) -> list[tuple[int, list[list[float]]]]:

@@ -1,6 +1,7 @@
 """One study, changed step by step: the tests run in order, and each starts where the last one ended."""
 
 import copy
+import json
 import re
 
 import numpy as np
@@ -131,6 +132,9 @@ def test_a_temporary_experiment_and_four_queued_at_once_land_in_one_new_store(pr
         assert experiment in shown
     header = project.run("thriftseg", "experiments", "--md").splitlines()[0]
     assert [cell.strip()[:3] for cell in header.strip("|").split("|")] == ["Exp", "Sta", "cc@", "fin"]
+    compared = json.loads(project.run("thriftseg", "compare", "aside", "queued-6", "--json"))
+    earlier, later = compared["miou"]
+    assert earlier != later and compared["difference"]["mean"] == pytest.approx(later - earlier)
 
 
 def test_push_and_pull_lose_no_training_not_even_a_deselected_arms(project, tmp_path):

@@ -50,10 +50,11 @@ def _model(name: str, spare: Path, *, whole: bool) -> Path:
             raise ThriftsegError(f"{name}: holds no model; give a model's folder, or a study that has been run")
         return found
     from dvc.api import DVCFileSystem
+    from dvc.repo import Repo
 
     try:
         files = DVCFileSystem(rev=name)
-        home = "/" + (Path.cwd() / BEST).relative_to(files.repo.root_dir).as_posix()
+        home = "/" + (Path.cwd() / BEST).relative_to(Repo.find_root()).as_posix()
         for file in files.find(home) if whole else [f"{home}/{HELD_OUT_FILE}"]:
             (target := spare / Path(file).relative_to(home)).parent.mkdir(parents=True, exist_ok=True)
             files.get_file(file, str(target))

@@ -64,7 +64,7 @@ def test_an_aggregate_that_fails_leaves_the_earlier_results(project):
     notes.write_text("cut sho")
     project.run("dvc", "repro", "--single-item", "aggregate", succeeds=False)
     notes.write_bytes(good)
-    assert len(before) == 9 and {file: file.read_bytes() for file in before} == before
+    assert len(before) == 10 and {file: file.read_bytes() for file in before} == before
 
 
 @pytest.mark.parametrize("kept", [0.001, 0.5])

@@ -173,7 +173,7 @@ def _packed_palette(image: Image.Image) -> NDArray:
     clear = image.info.get("transparency", b"")
     alphas = [255] * clear + [0] if isinstance(clear, int) else list(clear)
     palette[: len(alphas), 3] = alphas
-    return palette.view("<u4").ravel()
+    return _packed(palette)
 
 
 def _whole_numbers(values: NDArray, path: Path) -> NDArray:

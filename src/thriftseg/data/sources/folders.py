@@ -7,7 +7,7 @@ from pathlib import Path
 from thriftseg.data.catalog import Catalog, LeftOut, Problem, Sample
 from thriftseg.data.checking.problems import Blocker
 from thriftseg.data.sources.mask_files import add_masks
-from thriftseg.data.sources.patterns import Match, Pairing, Patterns, pair
+from thriftseg.data.sources.patterns import Match, Pairing, Patterns, given_patterns, pair
 from thriftseg.data.sources.proposal import Proposer, offer
 from thriftseg.data.sources.roles import BY_PRODUCT, kinds_of, likely_masks, looks_like_mask
 from thriftseg.data.sources.tree import Tree
@@ -44,7 +44,7 @@ def read_folders(tree: Tree, drawn: Set[Path]) -> Catalog:
 
 
 def _paired(tree: Tree, drawn: Set[Path], catalog: Catalog) -> Pairing:
-    given, pictures = Patterns(tuple(tree.settings.images or ()), tuple(tree.settings.masks or ())), []
+    given, pictures = given_patterns(tree), []
     is_asked_for = any(map(BY_PRODUCT.search, (*given.images, *given.masks)))
     for path in tree.pictures:
         if BY_PRODUCT.search(tree.name(path)) and not is_asked_for and path not in drawn:

@@ -30,6 +30,10 @@ class Patterns(NamedTuple):
         return " ".join(f"-S {shlex.quote(setting)}" for setting in settings)
 
 
+def given_patterns(tree: Tree) -> Patterns:
+    return Patterns(tuple(tree.settings.images or ()), tuple(tree.settings.masks or ()))
+
+
 class Match(NamedTuple):
     path: Path
     place: int

@@ -10,7 +10,7 @@ import numpy as np
 from thriftseg.data.masks import read_stored_mask
 from thriftseg.data.sources.likeness import literal, patterns_for
 from thriftseg.data.sources.names import POOL_WORDS, shared_length, tokens
-from thriftseg.data.sources.patterns import WILDCARD, Pairing, Patterns, pair
+from thriftseg.data.sources.patterns import WILDCARD, Pairing, Patterns, given_patterns, pair
 from thriftseg.data.sources.roles import folder_role, is_named_as_mask
 from thriftseg.data.sources.tree import Tree
 from thriftseg.data.tiff import pages_of
@@ -24,7 +24,7 @@ _MOST_OVERLAP = 0.1
 class Proposer:
     def __init__(self, tree: Tree, images: list[Path], masks: list[Path]) -> None:
         self.tree, self.images, self.masks = tree, images, masks
-        self.given = Patterns(tuple(tree.settings.images or ()), tuple(tree.settings.masks or ()))
+        self.given = given_patterns(tree)
         self._by_token, self._taken = defaultdict(list), list[Patterns]()
         for image in images if masks else ():
             for token in set(tokens(tree.name(image))):

@@ -1,6 +1,8 @@
 import pytest
 
+from thriftseg.pipeline import estimate
 from thriftseg.pipeline.eta import Forecast
+from thriftseg.studies.params import settings_from
 
 FORECAST = Forecast(made_at=100, seconds={"a": 6000, "b": 3000, "c": 1000})
 
@@ -19,3 +21,16 @@ def test_features_are_done_with_whichever_frozen_stage_runs_first(first):
     forecast = Forecast(made_at=0, seconds={"a": 20, "b": 20}, features_seconds=300, frozen={"a": 300, "b": 300})
     assert forecast.seconds_left(set(), now=0) == 340
     assert forecast.seconds_left({first}, now=320) == 20
+
+
+def test_a_study_lasts_as_long_as_its_longest_training_however_idle_the_other_core(monkeypatch):
+    monkeypatch.setattr(estimate, "_measure", lambda *_: estimate.Measured(1e-5, 0))
+
+    def seconds(*epochs):
+        arms = {f"arm{number}": {"encoder": "resnet18", "epochs": each} for number, each in enumerate(epochs)}
+        typed = {"study": "scribbles", "profile": "demo", "encoders": [], "supervision": ["full"], "arms": arms}
+        plans = settings_from(typed | {"finetune": {"seeds": [0]}}).stages()
+        return estimate.estimate(plans, estimate.DataSize(*[[(64, 64)] * 6] * 4, 6, 2, 0), cores=2).total_seconds
+
+    assert seconds(7000, 3000) == pytest.approx(seconds(7000, 7000), rel=0.01)
+    assert seconds(7000, 3000) > 1.3 * seconds(5000, 5000)

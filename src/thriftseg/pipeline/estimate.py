@@ -78,10 +78,13 @@ class Estimate(NamedTuple):
     """What each of those would spend on them by itself."""
     kept_bytes: int
     """Of cached features, and of the weights that DVC and MLflow each keep."""
+    longest_seconds: float
+    """Of the training that takes longest on its share of the cores. The study waits for it, even with others idle."""
 
     @property
     def total_seconds(self) -> float:
-        return (STUDY_SECONDS + sum(self.seconds.values()) + self.features_seconds) / BUSY_SHARE
+        training = max(sum(self.seconds.values()), self.longest_seconds)
+        return (STUDY_SECONDS + training + self.features_seconds) / BUSY_SHARE
 
 
 def estimate(plans: dict[str, StagePlan], data: DataSize, cores: int) -> Estimate:
@@ -136,8 +139,9 @@ def estimate(plans: dict[str, StagePlan], data: DataSize, cores: int) -> Estimat
     kept_bytes += sum(weights.values()) + BEST_COPIES * max(weights.values(), default=0)
     kept_bytes += round(sum(measured.feature_bytes_per_pixel * sum(sizes) for measured, sizes in cached.values()))
     features_seconds = sum(sum(map(measured.seconds, sizes)) for measured, sizes in cached.values())
+    longest = max(work / max(round(ranks * work / sum(seconds.values())), 1) for work in seconds.values())
     seconds = {stage: work / ranks + STAGE_SECONDS for stage, work in seconds.items()}
-    return Estimate(seconds, features_seconds * runtime_share / ranks, own_features, kept_bytes)
+    return Estimate(seconds, features_seconds * runtime_share / ranks, own_features, kept_bytes, longest * (not on_gpu))
 
 
 def _cached_sizes(plan: FinetunePlan, data: DataSize, scored: Shapes) -> dict[object, list[int]]:

@@ -82,6 +82,6 @@ def _make_forecast(context: Context) -> Forecast:
     train, val, test = ([shapes[number] for number in index.numbers(split)] for split in SPLITS)
     unlabelled = [(shape[0], shape[1]) for shape in Pack(POOL_PIXELS).index.shapes]
     size = DataSize(train, val, test, unlabelled, len(pool("train")), len(index.classes), len(index.folds))
-    seconds, features_seconds, own, _ = estimate(plans, size, torch.get_num_threads())
+    seconds, features_seconds, own, *_ = estimate(plans, size, torch.get_num_threads())
     frozen = {stage: own[stage] for stage, plan in finetunings.items() if plan.method.cached_views}
     return Forecast(made_at=time.time(), seconds=seconds, features_seconds=features_seconds, frozen=frozen)

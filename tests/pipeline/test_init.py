@@ -60,7 +60,9 @@ def test_init_copies_a_study_and_states_disk_and_time(tmp_path, photos, study, c
     assert (settings.study, settings.data.source, settings.data.scale) == (study, str(photos), None)
     typed = yaml.safe_load((tmp_path / "study/params.yaml").read_bytes())
     assert "null" not in yaml.safe_dump(typed | {"weights": ""})
-    assert idle_profile_note(typed) is None and "changes nothing" in idle_profile_note(typed | {"profile": "paper"})
+    edited = tmp_path / "edited.yaml"
+    edited.write_text((tmp_path / "study/params.yaml").read_text().replace("profile: quick", "profile: paper"))
+    assert idle_profile_note(tmp_path / "study/params.yaml") is None and "changes nothing" in idle_profile_note(edited)
     with own_root(tmp_path / "study"):
         require_current(settings)
         with Repo() as repo:
@@ -82,6 +84,15 @@ def test_more_time_buys_more_arms_and_what_is_asked_for_stays(tmp_path, photos):
     assert (long.finetune.seeds, long.finetune.budgets, long.finetune.unet.runs) == ([5], [25, 50, 100], "full")
     with pytest.raises(ThriftsegError, match="--minutes"):
         create_project(tmp_path / "other", photos, "scribbles", [], 5)
+
+
+def test_on_a_cpu_the_pretraining_study_gives_each_seed_its_own_pretraining_and_budgets(tmp_path, photos):
+    create_project(tmp_path / "study", photos, "pretraining", ["finetune.size=96"])
+    study = read_params(tmp_path / "study/params.yaml")
+    trainings = [plan for plan in study.stages().values() if plan.kind == "finetune" and plan.factors["init"] == "has"]
+    assert {(plan.seed, plan.start_repeat) for plan in trainings} == {(seed, seed) for seed in range(5)}
+    assert {plan.arm for plan in trainings} == {"has", "has-25%", "has-50%"}
+    assert (study.deselected(), study.remarks(), study.finetune.size) == ([], [], 96)
 
 
 def test_fine_detail_in_large_photos_gets_crops_at_a_scale_that_keeps_it(tmp_path):

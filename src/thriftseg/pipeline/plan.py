@@ -9,7 +9,7 @@ from thriftseg.runtime.console import say
 from thriftseg.runtime.files import text_hash
 from thriftseg.studies.code_hash import code_hash, package_hash
 from thriftseg.studies.dvc_file import require_current
-from thriftseg.studies.params import PARAMS_FILE, idle_profile_note, read_params, read_typed
+from thriftseg.studies.params import PARAMS_FILE, idle_profile_note, read_params
 from thriftseg.studies.plans import FinetunePlan, PretrainPlan, Skip, StagePlan
 from thriftseg.studies.study import Study
 from thriftseg.studies.template import is_checkout
@@ -52,7 +52,7 @@ def main() -> None:
         follow_moved_artifacts()
     study = read_params(PARAMS_FILE)
     require_current(study)
-    if note := idle_profile_note(read_typed(PARAMS_FILE)):
+    if note := idle_profile_note(PARAMS_FILE):
         say(note)
     plans = write_plans(study)
     (workspace.PLANS / "smoke.txt").write_text(package_hash() if is_checkout(Path.cwd()) else "")

@@ -29,16 +29,12 @@ from thriftseg.runtime.hardware import describe_all
 from thriftseg.settings.parsing import assigned, overlay
 from thriftseg.studies.dvc_file import DVC_FILE, dvc_text
 from thriftseg.studies.outlook import outlook
-from thriftseg.studies.params import PARAMS_FILE, read_profile, settings_from
+from thriftseg.studies.params import INIT_HEADER, PARAMS_FILE, read_profile, settings_from
 from thriftseg.studies.plans import FinetunePlan
 from thriftseg.studies.study import Study
 from thriftseg.studies.template import study_folder, template_root
 
 PROJECT_FILES = (".dvcignore", ".gitignore")
-PARAMS_HEADER = """\
-# The {} study, with the values of the profile `{}`, suited to your data. docs/settings.md explains them all.
-# A value here always wins: to take one from another profile, set it to null.
-"""
 
 
 def create_project(
@@ -88,7 +84,7 @@ def _params_text(study: Study, chosen: dict[str, Any]) -> str:
     """With every value in force, so that a later version's profiles don't change the study."""
     text = (study_folder(study.study) / PARAMS_FILE).read_text(encoding="utf-8")
     in_force = overlay(read_profile(study.study, study.profile), chosen)
-    return PARAMS_HEADER.format(study.study, study.profile) + with_values(text[text.index("\nstudy:") + 1 :], in_force)
+    return INIT_HEADER.format(study.study, study.profile) + with_values(text[text.index("\nstudy:") + 1 :], in_force)
 
 
 def _require_free(folder: Path, data: Path, names: list[str]) -> None:

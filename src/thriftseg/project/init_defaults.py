@@ -7,6 +7,7 @@ import numpy as np
 
 from thriftseg.data.checking.survey import Survey
 from thriftseg.data.splitting.splits import Splits
+from thriftseg.settings.parsing import overlay
 from thriftseg.settings.recipes import Schedule
 from thriftseg.studies.outlook import hopeless_arms
 from thriftseg.studies.pretraining import PretrainingStudy
@@ -16,9 +17,10 @@ from thriftseg.studies.study import Study
 LARGEST_WHOLE_SIDE = 384
 """Where the masks' detail needs a longer short side than this, models train on crops instead of whole images."""
 # How many training images the profiles' numbers of epochs are meant for.
-PROFILE_POOL = {"demo": 300, "quick": 3211, "paper": 21243}
-PROFILE_LABELLED = {"demo": 48, "quick": 209, "paper": 1358}
-MEASURED_ENCODERS = "resnet18", "resnet50"
+PROFILE_POOL = {"demo": 326, "quick": 3211, "paper": 21243}
+PROFILE_LABELLED = {"demo": 15, "quick": 209, "paper": 1358}
+SEEDS = 5
+MEASURED_ENCODERS = "resnet18", "resnet50", "dinov2"
 """The paper's others have never been run from their real files, and three are for non-commercial use only."""
 
 
@@ -42,9 +44,32 @@ def init_defaults(study: Study, found: Survey, splits: Splits) -> dict[str, Any]
             for name in ("reconstruction", "barlow")
         }
         chosen["pretrain"] |= {"distill": {"enabled": True}}
-        if not hopeless_arms(study.stages(), len(found.catalog.classes), PROFILE_LABELLED[study.profile]):
-            chosen["skip"], chosen["pretrain"]["corruption"] = [], "all"
+        hopeless = hopeless_arms(study.stages(), len(found.catalog.classes), PROFILE_LABELLED[study.profile])
+        if study.profile == "quick" and not hopeless:
+            chosen = overlay(chosen, _ranking_on_a_cpu(labelled, pool, whole=chosen["data"]["scale"] == "whole"))
     return chosen
+
+
+def _ranking_on_a_cpu(labelled: int, pool: int, *, whole: bool) -> dict[str, Any]:
+    """A CPU's time buys more as many steps of a small network than as few of a large one.
+
+    Each pre-training gets about the same time. With three seeds, Student's t would hide the gains that are usual.
+    """
+
+    def schedule(steps: int, batch_size: int, images: int, **others: object) -> dict[str, object]:
+        return {"epochs": math.ceil(steps / max(1, images // batch_size)), "batch_size": batch_size, **others}
+
+    pretrain = {
+        "corruption": "all",
+        "repeats": SEEDS,
+        "reconstruction": schedule(700, 16, pool, size=64, learning_rate=0.002, validations=4),
+        "barlow": schedule(600, 48, pool, size=64, learning_rate=6, validations=4, projector=[512, 256]),
+        "distill": {"steps": 600, "size": 64, "teacher_side": 168, "encoder_rate": 0.001, "validations": 4},
+    }
+    finetune = schedule(300, 12, labelled, imagenet_encoder_rate=0.0003) | ({"size": 64} if whole else {})
+    finetune |= {"seeds": list(range(SEEDS)), "budgets": [25, 50]}
+    data = {"pool_side": 96} if whole else {}
+    return {"encoder": "test_resnet", "skip": [], "data": data, "pretrain": pretrain, "finetune": finetune}
 
 
 def _same_steps(schedule: Schedule, meant_for: int, images: int) -> dict[str, int]:

@@ -15,6 +15,10 @@ from thriftseg.studies.study import Profile, Study
 from thriftseg.studies.template import study_folder
 
 PARAMS_FILE = Path("params.yaml")
+INIT_HEADER = """\
+# The {} study, with the values of the profile `{}`, suited to your data. docs/settings.md explains them all.
+# A value here always wins: to take one from another profile, set it to null.
+"""
 STUDIES: dict[str, type[Study]] = {
     "pretraining": PretrainingStudy,
     "scribbles": ScribblesStudy,
@@ -45,16 +49,21 @@ def settings_from(typed: dict[str, Any], where: str = "params.yaml") -> Study:
     return validated(STUDIES[study], overlay(read_profile(study, profile), typed), where)
 
 
-def idle_profile_note(typed: dict[str, Any]) -> str | None:
+def idle_profile_note(path: Path) -> str | None:
     """For a study from `init`, whose params.yaml holds every value of another profile than the one it now names."""
-    given = dict(_leaves(typed))
-    profiles = {name: dict(_leaves(read_profile(typed["study"], name))) for name in get_args(Profile)}
-    closest = max(profiles, key=lambda name: sum(given.get(key) == value for key, value in profiles[name].items()))
-    if closest == typed["profile"] or any(given.get(key) is None for key in profiles[closest]):
+    typed, text = read_typed(path), path.read_bytes()
+    given, headers = (
+        dict(_leaves(typed)),
+        {name: INIT_HEADER.format(typed["study"], name) for name in get_args(Profile)},
+    )
+    copied = next((name for name, header in headers.items() if header.splitlines()[0].encode() in text), None)
+    if not copied or copied == typed["profile"]:
+        return None
+    if any(given.get(key) is None for key, _ in _leaves(read_profile(typed["study"], copied))):
         return None
     return (
         f"note: `profile: {typed['profile']}` changes nothing, since params.yaml sets every value itself, mostly as "
-        f"`{closest}` does. Set to null those that should follow the profile."
+        f"`{copied}` does. Set to null those that should follow the profile."
     )
 
 

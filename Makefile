@@ -5,7 +5,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 .PHONY: run test ui gpu-check
 
 run: .venv/installed
-	cd $(STUDY) && thriftseg run > /dev/null
+	cd $(STUDY) && thriftseg run aggregate > /dev/null
 	@cat $(STUDY)/results/table.txt
 
 test: .venv/installed-dev

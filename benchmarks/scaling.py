@@ -17,7 +17,7 @@ from thriftseg.studies.params import settings_from
 from thriftseg.studies.template import template_root
 
 CASES = {"base": (400, 1), "10x images": (4000, 1), "10x epochs": (400, 10)}
-FROZEN_CASES = {f"{images} images, scale {scale}": (images, scale) for scale in ("whole", 4) for images in (200, 2000)}
+FROZEN_CASES = {f"{images} images, scale {scale}": (images, scale) for scale in ("whole", 4) for images in (640, 6400)}
 
 
 def scaling(bench: Bench) -> dict[str, dict]:
@@ -25,6 +25,7 @@ def scaling(bench: Bench) -> dict[str, dict]:
     results = {}
     for case, (images, epochs) in CASES.items():
         typed = {"study": "pretraining", "profile": "demo", "data": {"demo_images": images}, "finetune": {"seeds": [0]}}
+        typed["encoder"] = "resnet18"
         typed["pretrain"] = {"reconstruction": {"epochs": epochs, "validations": epochs}}
         figures = _run_all(typed, "download", "split", "normalize", "weights@start", "pretrain@cc")
         results |= {f"scaling/{stage}, {case}": figures[stage] for stage in ["split"] * (epochs == 1) + ["pretrain@cc"]}

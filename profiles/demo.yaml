@@ -25,7 +25,7 @@ data:
   pool_side: 96
   overhead: false
 
-encoder: resnet18
+encoder: test_resnet         # timm's smallest ResNet with ImageNet weights
 skip: []
 
 pretrain:
@@ -41,11 +41,11 @@ pretrain:
     shape: rectangle
     placement: uniform
   reconstruction:
-    epochs: 8
+    epochs: 12
     batch_size: 16
     size: 64
     optimiser: adam
-    learning_rate: 0.001
+    learning_rate: 0.003
     weight_decay: 0
     decay: cosine
     final_rate: 0.01
@@ -54,18 +54,18 @@ pretrain:
     precision: auto
     hidden_only: false
   barlow:
-    epochs: 8
+    epochs: 70
     batch_size: 32
     size: 48
     optimiser: lars
-    learning_rate: 0.8
+    learning_rate: 8
     weight_decay: 1.0e-6
     decay: cosine
     final_rate: 0.001
     warmup: 0.05
     validations: 4
     precision: auto
-    projector: [256, 256, 256]
+    projector: [256, 128]
     redundancy_weight: 0.005
     cutout: false
   distill:
@@ -89,11 +89,11 @@ pretrain:
 finetune:
   seeds: [0, 1, 2]
   budgets: []
-  epochs: 30
-  batch_size: 16
+  epochs: 70
+  batch_size: 15
   size: 64
   optimiser: adamw
-  learning_rate: 0.002
+  learning_rate: 0.004
   weight_decay: 0.01
   decay: cosine
   final_rate: 0.01

@@ -29,7 +29,7 @@ stages:
         cache: false
         persist: true
   weights:
-    foreach: [rotnet, deepercluster, vgg16, resnet50, swsl, resnet18, own]
+    foreach: [rotnet, deepercluster, vgg16, resnet50, swsl, resnet18, dinov2, own]
     do:
       cmd: python ${scripts}/weights.py data/generated/plan/weights@${item}.json
       deps:
@@ -38,7 +38,7 @@ stages:
       - data/generated/pretrained/${item}
   finetune:
     matrix:
-      arm: [rotnet, deepercluster, vgg16, resnet50, swsl, resnet18, own]
+      arm: [rotnet, deepercluster, vgg16, resnet50, swsl, resnet18, dinov2, own]
       supervision: [pce, pce_crf, full]
       seed: ${finetune.seeds}
     cmd: python ${scripts}/finetune.py data/generated/plan/finetune@${key}.json

@@ -27,9 +27,9 @@ data:
   scale: null                # whole images, or crops at this share of the images' size
   overhead: false            # true adds vertical flips and quarter turns
 
-encoders: null               # of rotnet, deepercluster, vgg16, resnet50, swsl, resnet18 and own
+encoders: null               # of rotnet, deepercluster, vgg16, resnet50, swsl, resnet18, dinov2 and own
 supervision: [pce, pce_crf, full]
-network: deeplab             # deeplab or unet
+network: null                # deeplab or unet
 postprocess: true            # also score each model with CRF post-processing
 weights:
   files:                     # local copies, for a machine that can't download them
@@ -39,6 +39,7 @@ weights:
     resnet50: null
     swsl: null
     resnet18: null
+    dinov2: null
     own: null                # a folder that the pre-training study wrote: ../../data/generated/pretrained/has
 
 finetune:
@@ -63,6 +64,22 @@ finetune:
     batch_size: 8
     learning_rate: 0.07
     encoder_rate: 0.007
+  dinov2:                    # replaces the above for a frozen DINOv2, whose light decoder alone is trained
+    steps: null
+    batch_size: 16
+    size: null
+    short_side: null
+    optimiser: adamw
+    learning_rate: 0.004
+    encoder_rate: 5.0e-6
+    weight_decay: 0.05
+    decay: cosine
+    final_rate: 0.01
+    warmup: 0.02
+    validations: 1
+    precision: auto
+    loss: cross_entropy
+    label_smoothing: 0
 
 crf_loss:
   weight: 1.5

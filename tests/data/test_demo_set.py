@@ -15,7 +15,7 @@ def contents(folder):
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-@pytest.mark.parametrize(("images", "sizes"), [(40, (4, 4, 5, 27)), (200, (16, 16, 24, 144))])
+@pytest.mark.parametrize(("images", "sizes"), [(40, (5, 5, 5, 25)), (400, (10, 32, 48, 310))])
 def test_reads_as_voc_with_its_own_classes_and_a_note(tmp_path, images, sizes):
     generate_demo(tmp_path, images, seed=0)
     catalog = read_pascal_voc(tmp_path, DataSettings(source="demo", voc_protocol="2012"))
@@ -25,8 +25,9 @@ def test_reads_as_voc_with_its_own_classes_and_a_note(tmp_path, images, sizes):
         zip(("train", "val", "test", None), sizes, strict=True)
     )
     assert all(sample.mask().shape == image_size(sample.image) for sample in catalog.samples if sample.mask)
-    tested = np.concatenate([sample.mask().ravel() for sample in catalog.samples if sample.split == "test"])
-    assert np.unique(tested).tolist() == [*range(len(catalog.classes)), VOID]
+    for split in ("train", "val", "test"):
+        labels = np.concatenate([sample.mask().ravel() for sample in catalog.samples if sample.split == split])
+        assert np.unique(labels).tolist() == [*range(len(catalog.classes)), VOID]
     assert len({sample.image.read_bytes() for sample in catalog.samples}) == images
 
 

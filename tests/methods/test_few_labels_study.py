@@ -40,13 +40,13 @@ def encoder_changed(run):
 def test_budgets_are_nested(plan_of):
     index = LabelledIndex.read(LABELLED_INDEX)
     quarter, half, everything = (set(training_numbers(index, budget, 0)) for budget in (25, 50, 100))
-    assert quarter < half < everything == {0, 1, 2, 3}
+    assert quarter < half < everything == {0, 1, 2, 3, 4}
 
 
 def test_the_teacher_has_all_labels_and_a_card_names_the_images_of_its_budget(plan_of):
     assert {training.labels.budget for training in plan_of("teach").trainings} == {100}
     half, whole = (task_of(plan_of(f"dinov2@{budget}-0")).card.images for budget in (50, 100))
-    assert set(half.train) < set(whole.train) and (len(half.train), len(half.val), len(half.test)) == (2, 4, 5)
+    assert set(half.train) < set(whole.train) and (len(half.train), len(half.val), len(half.test)) == (3, 5, 5)
 
 
 def test_eight_overhead_views_are_the_eight_orientations(plan_of):
@@ -103,7 +103,7 @@ def test_tiles_cover_a_large_image_once():
 
 def test_an_unfrozen_encoder_trains_on_clicks(plan_of):
     plan = plan_of("weak@50-0", "finetune.dinov2.frozen=false")
-    assert Score.read(scores_of(plan) / "plain.json").factors == {"model": "dinov2", "supervision": "weak", "labels": 2}
+    assert Score.read(scores_of(plan) / "plain.json").factors == {"model": "dinov2", "supervision": "weak", "labels": 3}
     assert encoder_changed(plan.out)
 
 

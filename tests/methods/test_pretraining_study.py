@@ -19,7 +19,7 @@ from thriftseg.runtime import workspace
 from thriftseg.tracking.event_log import EventLog
 from thriftseg.training.task import Step
 
-STUDY = "pretraining", "weights@start", "pretrain.start=imagenet"
+STUDY = "pretraining", "weights@start", "pretrain.start=imagenet", "encoder=resnet18"
 
 
 def from_scratch(plan):
@@ -42,9 +42,9 @@ def test_reconstruction_is_validated_on_a_fixed_corruption(plan_of, arm):
     seen = []
     task.network.encoder.register_forward_pre_hook(lambda module, inputs: seen.append(inputs[0]))
     for _ in range(2):
-        task.eval().validation_sums(first_batch(task.validation_samples))
+        task.eval().validation_sums(first_batch(task.validation_samples, 3))
     assert seen[0].equal(seen[1])
-    assert 0.25 < (seen[0].abs() < 0.01).float().mean() < 0.8  # the mean colour, normalised
+    assert 0.25 < (seen[0].abs() < 0.02).float().mean() < 0.8  # the mean colour in 8 bits, normalised
 
 
 def test_ms_ssim_is_given_values_on_the_scale_that_it_assumes(plan_of, monkeypatch):

@@ -22,7 +22,7 @@ from thriftseg.studies.params import settings_from
 from thriftseg.tracking.event_log import EventLog
 from thriftseg.training.task import Step
 
-STUDY = "scribbles", "weights@resnet18"
+STUDY = "scribbles", "weights@resnet18", "network=deeplab"
 
 
 def task_of(plan):
@@ -76,8 +76,8 @@ def test_training_subsets_are_seeded_nested_and_no_larger_than_the_split(plan_of
         return {index.images[number].name for number in index.numbers("train")}
 
     assert subset(2) == subset(2) < subset(3) < subset("all")
-    with pytest.raises(ThriftsegError, match=r"train_images is 5, but there are only 4"):
-        subset(5)
+    with pytest.raises(ThriftsegError, match=r"train_images is 6, but there are only 5"):
+        subset(6)
 
 
 def test_scores_are_those_of_predict_on_the_users_files(tmp_path):

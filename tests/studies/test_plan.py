@@ -181,11 +181,11 @@ OTHER_VALUES = {
     },
     **{"corruption": "cc", "share": [0.1, 0.2], "shape": "superpixel", "placement": "detail", "zoom": [0.9, 1.1]},
     **{"optimiser": "lars", "precision": "fp32", "loss": "jaccard", "encoders": ["vgg16"], "supervision": ["pce"]},
-    **{"network": "unet", "runs": "none", "model": "dinov2", "budgets": [10, 100], "sides": [3, 4], "cells": [3, 4]},
+    **{"network": "deeplab", "runs": "none", "model": "dinov2", "budgets": [10, 100], "sides": [3, 4], "cells": [3, 4]},
 }
 ALL_ARMS_ON = {
     "pretraining": ["pretrain.distill.enabled=true"],
-    "scribbles": ["encoders=[resnet18, vgg16]"],
+    "scribbles": ["encoders=[resnet18, vgg16, dinov2]"],
     "few-labels": ["data.weak_labels=scribbles", "finetune.consistency.runs=full"],
 }
 
@@ -194,7 +194,7 @@ def another_value(name, value):
     key = name.rpartition(".")[2]
     if key in ("encoder", "teacher", "optimiser", "decay", "start") and isinstance(value, str):
         swaps = {"resnet18": "resnet34", "lars": "adam", "cosine": "poly", "poly": "cosine", "random": "imagenet"}
-        swaps |= {"imagenet": "random"}
+        swaps |= {"imagenet": "random", "test_resnet": "resnet18"}
         return swaps.get(value) or OTHER_VALUES.get(key) or value.replace("small", "base")
     if key in OTHER_VALUES or isinstance(value, list):
         return OTHER_VALUES.get(key) or [*value, 7]

@@ -5,11 +5,12 @@ from typing import Literal, Self, get_args
 from pydantic import Field, model_validator
 
 from thriftseg.formats.records import Record
+from thriftseg.methods.frozen.settings import Frozen
 from thriftseg.models.published import encoder_of
 from thriftseg.runtime.workspace import PRETRAINED, RUNS, WEAK_LABELS
 from thriftseg.settings.recipes import CrfLoss, Finetuning
 from thriftseg.settings.values import BatchSize, Names, Rate
-from thriftseg.studies.arms import Supervision, Typed, values_for
+from thriftseg.studies.arms import Supervision, Typed, method_of, values_for
 from thriftseg.studies.encoder_names import family_of
 from thriftseg.studies.graph import Axis, Fields, Group
 from thriftseg.studies.plans import FinetunePlan, WeightsPlan
@@ -22,6 +23,7 @@ ARMS: dict[str, Typed] = {
     "resnet50": {"encoder": "resnet50.tv_in1k"},
     "swsl": {"encoder": "resnet50.fb_swsl_ig1b_ft_in1k"},
     "resnet18": {"encoder": "resnet18.a1_in1k"},
+    "dinov2": {"encoder": "vit_small_patch14_dinov2", "method": "frozen"},
     "own": {},
 }
 
@@ -36,6 +38,8 @@ class VggRecipe(Record):
 
 class Finetune(Finetuning, Seeded):
     vgg: VggRecipe
+    dinov2: Finetuning
+    """Replaces the rest for every frozen encoder."""
 
 
 class ScribblesStudy(Study):
@@ -61,7 +65,11 @@ class ScribblesStudy(Study):
         encoder = str(typed.get("encoder"))
         network = "foundation" if family_of(encoder) == "transformer" else self.network
         vgg = self.finetune.vgg.model_dump() if encoder_of(encoder).startswith("vgg") else {}
-        return values_for(Finetuning, self.finetune) | vgg | {"network": network}
+        section = self.finetune.dinov2 if issubclass(method_of(name, typed), Frozen) else self.finetune
+        return values_for(Finetuning, section) | vgg | {"network": network}
+
+    def section_of(self, arm: str) -> str:
+        return "finetune.dinov2" if arm == "dinov2" else "finetune"
 
     def training_groups(self, listed: bool) -> list[Group]:
         # Where the profile chooses the encoders, DVC can't know which, so each gets its stages.

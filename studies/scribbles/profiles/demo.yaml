@@ -27,12 +27,12 @@ data:
 
 encoders: [resnet18]
 supervision: [pce, pce_crf, full]
-network: deeplab
+network: unet                # at this size, DeepLab's output is too coarse for any shape
 postprocess: true
 
 finetune:
   seeds: [0, 1, 2]
-  epochs: 20
+  epochs: 60
   batch_size: 6
   size: 64
   optimiser: adamw
@@ -52,6 +52,22 @@ finetune:
     batch_size: 8
     learning_rate: 0.07
     encoder_rate: 0.007
+  dinov2:
+    steps: 100
+    batch_size: 16
+    size: 84
+    short_side: 112
+    optimiser: adamw
+    learning_rate: 0.004
+    encoder_rate: 5.0e-6
+    weight_decay: 0.05
+    decay: cosine
+    final_rate: 0.01
+    warmup: 0.02
+    validations: 1
+    precision: auto
+    loss: cross_entropy
+    label_smoothing: 0
 
 crf_loss:
   weight: 1.5

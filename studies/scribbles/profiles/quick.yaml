@@ -25,7 +25,7 @@ data:
   scale: whole
   overhead: false
 
-encoders: [resnet50]
+encoders: [dinov2]           # on a CPU's schedule, resnet50 does no better on full masks than on scribbles
 supervision: [pce, pce_crf, full]
 network: deeplab
 postprocess: true
@@ -52,6 +52,22 @@ finetune:
     batch_size: 8
     learning_rate: 0.07
     encoder_rate: 0.007
+  dinov2:
+    steps: 400
+    batch_size: 16
+    size: 168
+    short_side: 336
+    optimiser: adamw
+    learning_rate: 0.004
+    encoder_rate: 5.0e-6
+    weight_decay: 0.05
+    decay: cosine
+    final_rate: 0.01
+    warmup: 0.02
+    validations: 1
+    precision: auto
+    loss: cross_entropy
+    label_smoothing: 0
 
 crf_loss:
   weight: 1.5

@@ -1,4 +1,8 @@
-"""Generates the demo set: patterned shapes among plain clutter of the same colours."""
+"""Generates the demo set: patterned shapes among plain clutter of the same colours.
+
+A scene's shapes are of one kind, each at its own angle and in its own colour. Unlabelled scenes thus show
+what a kind looks like in ways that the few labelled ones don't.
+"""
 
 import colorsys
 import shutil
@@ -16,10 +20,9 @@ from thriftseg.data.sources.voc import DEMO_MARKER, DemoMarker, list_path
 from thriftseg.errors import ThriftsegError
 from thriftseg.formats.labels import VOID, default_colour
 
-_SHARES = {"train": 0.08, "val": 0.08, "test": 0.12}
-_FEWEST_IN_SPLIT = 4
-_HUE_SPREAD = 0.16
-"""Classes' hues lie 0.2 apart, so colour is a hint and no more."""
+_SHARES = {"train": 1 / 40, "val": 0.08, "test": 0.12}
+_MOST_SATURATION = 0.3
+"""Vivid colours would tell the scenes apart, and Barlow Twins would learn those instead of the patterns."""
 
 _Grid = NDArray[np.float32]
 _Area = Callable[[_Grid, _Grid], NDArray[np.bool_]]
@@ -52,7 +55,7 @@ _KINDS = (
 
 def generate_demo(folder: Path, images: int, seed: int) -> None:
     """Writes `folder/VOCdevkit/VOC2007`, replacing an earlier demo set there."""
-    splits = [split for split, share in _SHARES.items() for _ in range(max(round(share * images), _FEWEST_IN_SPLIT))]
+    splits = [split for split, share in _SHARES.items() for _ in range(max(round(share * images), len(_KINDS)))]
     if images < len(splits):
         raise ThriftsegError(f"data.demo_images is {images}, but the labelled splits alone need {len(splits)}")
     year = folder / "VOCdevkit" / "VOC2007"
@@ -66,8 +69,8 @@ def generate_demo(folder: Path, images: int, seed: int) -> None:
 
     palette = [value for number in range(256) for value in default_colour(number)]
     names = [f"{number:06d}" for number in range(images)]
-    for number, name in enumerate(names):
-        image, mask = _scene(np.random.default_rng([seed, number]), front=number % len(_KINDS))
+    for number, name in enumerate(names):  # the kinds take turns, so that even a small split has them all
+        image, mask = _scene(np.random.default_rng([seed, number]), kind=number % len(_KINDS))
         Image.fromarray(image).save(year / "JPEGImages" / f"{name}.jpg", quality=92)
         if number < len(splits):
             picture = Image.fromarray(_with_void_border(mask))
@@ -78,25 +81,23 @@ def generate_demo(folder: Path, images: int, seed: int) -> None:
         list_path(year, split).write_text("".join(lines), encoding="utf-8")
 
 
-def _scene(random: np.random.Generator, front: int) -> tuple[Pixels, Pixels]:
-    """The kinds take turns in front, so that even a small split has them all."""
+def _scene(random: np.random.Generator, kind: int) -> tuple[Pixels, Pixels]:
     height, width = random.permutation([random.integers(64, 73), random.integers(64, 97)]).tolist()
     image = _clutter(random, height, width)
     mask = np.zeros((height, width), np.uint8)
     rows, columns = np.indices((height, width), dtype=np.float32)
-    turn = random.uniform(0, 2 * np.pi)
-    kinds = [*random.integers(len(_KINDS), size=random.integers(1, 3)).tolist(), front]
-    for place, kind in enumerate(kinds):
+    turn, count = random.uniform(0, 2 * np.pi), random.integers(2, 5)
+    for place in range(count):
         # Spaced around the middle, so that objects overlap without hiding each other.
-        bearing, distance = turn + 2 * np.pi * place / len(kinds), random.uniform(0.2, 0.33)
+        bearing, distance = turn + 2 * np.pi * place / count, random.uniform(0.25, 0.36)
         x = columns - float(width * (0.5 + distance * np.cos(bearing)))
         y = rows - float(height * (0.5 + distance * np.sin(bearing)))
-        angle, radius, frequency = random.uniform((0, 14, 0.8), (2 * np.pi, 22, 1.1)).tolist()
+        angle, radius, frequency = random.uniform((0, 17, 0.65), (2 * np.pi, 24, 1.3)).tolist()
         cos, sin = float(np.cos(angle)), float(np.sin(angle))
         u, v = cos * x + sin * y, cos * y - sin * x
         inside = _KINDS[kind].shape(u / radius, v / radius)
         dark = _KINDS[kind].pattern(u[inside] * frequency, v[inside] * frequency)
-        colour = _colour(random, random.normal(kind / len(_KINDS), _HUE_SPREAD))
+        colour = _colour(random)
         image[inside] = np.where(dark[:, None], colour * random.uniform(0.2, 0.5), colour)
         mask[inside] = kind + 1
     noisy = cv2.GaussianBlur(image, (3, 3), 0.5) + 5 * random.standard_normal(image.shape, dtype=np.float32)
@@ -104,18 +105,18 @@ def _scene(random: np.random.Generator, front: int) -> tuple[Pixels, Pixels]:
 
 
 def _clutter(random: np.random.Generator, height: int, width: int) -> Pixels:
-    corners = random.integers(40, 200, (3, 3, 3), dtype=np.uint8)
+    corners = np.array([0.8 * _colour(random) for _ in range(9)], np.uint8).reshape(3, 3, 3)
     image = np.asarray(cv2.resize(corners, (width, height), interpolation=cv2.INTER_CUBIC), np.uint8)
     for _ in range(4):
         (x, y), start, end = random.integers(0, (width, height), (3, 2)).tolist()
         axes, angle = random.integers(4, 17, 2).tolist(), random.uniform(0, 180)
-        cv2.ellipse(image, (x, y), axes, angle, 0, 360, _colour(random, random.random()).tolist(), cv2.FILLED)
-        cv2.line(image, start, end, (_colour(random, random.random()) * 0.6).tolist(), int(random.integers(1, 3)))
+        cv2.ellipse(image, (x, y), axes, angle, 0, 360, _colour(random).tolist(), cv2.FILLED)
+        cv2.line(image, start, end, (_colour(random) * 0.6).tolist(), int(random.integers(1, 3)))
     return image
 
 
-def _colour(random: np.random.Generator, hue: float) -> NDArray[np.float64]:
-    return 255 * np.array(colorsys.hsv_to_rgb(hue % 1, random.uniform(0.4, 0.9), random.uniform(0.7, 1)))
+def _colour(random: np.random.Generator) -> NDArray[np.float64]:
+    return 255 * np.array(colorsys.hsv_to_rgb(*random.uniform((0, 0, 0.7), (1, _MOST_SATURATION, 1))))
 
 
 def _with_void_border(mask: Pixels) -> Pixels:

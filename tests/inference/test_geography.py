@@ -5,6 +5,7 @@ import pytest
 import rasterio
 import tifffile
 import torch
+from affine import dumpsw
 from PIL import Image
 
 from tests.inference.colour_model import BrightestChannel, colour_segmenter
@@ -95,3 +96,24 @@ def test_a_model_needs_its_bands_and_one_of_three_leaves_out_a_fourth(scene):
     for lacking in (image[..., :3], Image.fromarray(image[..., :3].copy()).convert("RGBA")):
         with pytest.raises(ThriftsegError, match=r"width, 4\)|has 3 bands"):
             four_bands().predict(lacking)
+
+
+@pytest.mark.parametrize("beside", ["world file and .prj", ".aux.xml"])
+@pytest.mark.usefixtures("predict")
+def test_geography_beside_a_photo_goes_beside_its_mask(tmp_path, monkeypatch, beside):
+    monkeypatch.setattr(Segmenter, "load", lambda model, exact: colour_segmenter(("soil", "crop", "weed")))
+    photo, shape = tmp_path / "field.jpg", {"count": 3, "height": 40, "width": 60, "dtype": "uint8"}
+    options = {"overlay": False, "flip": False, "crf": False, "table": None}
+    Image.new("RGB", (60, 40)).save(photo)
+    assert predict_files(tmp_path, [photo], tmp_path / "out", **options) == 0
+    assert [file.name for file in (tmp_path / "out").iterdir()] == ["field.png"]
+    if beside == ".aux.xml":
+        with rasterio.open(photo, "w", "JPEG", **shape, **PLACE) as file:
+            file.write(np.zeros((3, 40, 60), np.uint8))
+    else:
+        (tmp_path / "field.JGW").write_text(dumpsw(PLACE["transform"]))
+        (tmp_path / "field.prj").write_text(rasterio.CRS.from_string(PLACE["crs"]).to_wkt())
+    assert predict_files(tmp_path, [photo], tmp_path / "out", **options) == 0
+    with rasterio.open(tmp_path / "out/field.png") as file:
+        assert file.crs == PLACE["crs"] and file.transform.almost_equals(PLACE["transform"])
+        assert file.colorinterp == (rasterio.enums.ColorInterp.palette,)

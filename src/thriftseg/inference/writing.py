@@ -20,6 +20,7 @@ from thriftseg.inference.geotiff import write_geotiff
 from thriftseg.inference.pixels import as_model_sees
 from thriftseg.inference.rasters import READ_ROWS, Raster, RasterPrediction, is_large, lacks_data
 from thriftseg.inference.segmenter import Segmentation, Segmenter
+from thriftseg.inference.sidecars import copy_sidecars, sidecars_of
 from thriftseg.runtime.console import Progress
 from thriftseg.runtime.files import file_hash, text_hash
 
@@ -84,6 +85,7 @@ class Writer:
 
     def _write(self, path: Path, image: Pixels, void: np.ndarray | None, result: Segmentation) -> Row:
         files, classes, mask = self._masks(path), self.segmenter.card.classes, result.mask
+        copy_sidecars(path, files)
         if self.overlay:  # first, since a mask marks its image as done
             outputs.write_overlay(outputs.overlay_path(self.out, self.names[path]), image, mask, classes)
         class_pixels = outputs.write_mask(files[0], mask, classes, self._source(path), result.confidence)
@@ -95,6 +97,7 @@ class Writer:
 
     def by_windows(self, path: Path) -> Row:
         header, files, classes = self.headers[path], self._masks(path), self.segmenter.card.classes
+        copy_sidecars(path, files)
         with open_tiff(path) as tiff:
             raster = Raster(tiff, self.segmenter.card)
             prediction = RasterPrediction(self.segmenter, raster, flip=self.flip, crf=self.crf)
@@ -135,7 +138,8 @@ class Writer:
     def _source(self, path: Path) -> str:
         file, page = file_and_page(path)
         options = self.segmenter.runtime, self.overlay, self.flip, self.crf
-        return text_hash(self.model_hash, options, file_hash(file), page)
+        beside = [file_hash(each) for each in sidecars_of(file) if each]
+        return text_hash(self.model_hash, options, file_hash(file), page, *beside)
 
     def _facts(self, path: Path, confidence: float) -> dict[str, object]:
         return {"comment": outputs.MARK, "source": self._source(path), "confidence": confidence}

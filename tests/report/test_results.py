@@ -162,6 +162,8 @@ def test_the_weak_label_table_and_its_gains(maker, out):
     assert [(gain["arm"], gain["over"]) for gain in found["gains"]["crf_loss"]] == [
         (f"{encoder}-pce_crf{step}", f"{encoder}-pce{step}") for encoder in ("vgg", "resnet") for step in ("", "+crf")
     ]
+    gap = found["gains"]["full_masks"][0]
+    assert gap["difference"]["mean"] == pytest.approx(miou["vgg-full"] - miou["vgg-pce"]) and "full over pce" in printed
     assert len(found["gains"]["postprocessing"]) == 6
     for gain in found["gains"]["postprocessing"]:
         assert gain["difference"]["mean"] == pytest.approx(miou[gain["over"] + "+crf"] - miou[gain["over"]])

@@ -6,6 +6,7 @@ from thriftseg.report.arms import ArmResult, Comparison
 from thriftseg.report.intervals import Estimate
 
 CONTRASTS = {
+    "full_masks": ("supervision", "pce", "full"),
     "crf_loss": ("supervision", "pce", "pce_crf"),
     "postprocessing": ("postprocessing", "none", "crf"),
 }

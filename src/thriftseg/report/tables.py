@@ -152,6 +152,7 @@ def factor_tables(comparison: Comparison) -> list[Table]:
         return []
     tables = [
         supervision_table(comparison),
+        gain_table(comparison, "full_masks", "The gap that weak labels leave: full over pce"),
         gain_table(comparison, "crf_loss", "Gain from the CRF loss: pce_crf over pce"),
         gain_table(comparison, "postprocessing", "Gain from CRF post-processing"),
         labels_table(comparison),

@@ -38,7 +38,7 @@ BEST_COPIES = 3
 TIMED_SIDE = 224
 BACKWARD_SHARE = 2.2
 """Of the forward pass's time."""
-CRF_SECONDS_PER_PIXEL = 1e-6
+CRF_SECONDS_PER_PIXEL, CRF_LOSS_SECONDS_PER_PIXEL = 1e-6, 9e-8
 
 
 class Measured(NamedTuple):
@@ -111,6 +111,8 @@ def estimate(plans: dict[str, StagePlan], data: DataSize, cores: int) -> Estimat
             steps = recipe.total_steps((isinstance(plan, PretrainPlan) and data.pool_train) or len(data.train))
             whole = (1 + BACKWARD_SHARE) * measured.seconds_per_pixel
             per_pixel = plan.method.work * (measured.head_seconds_per_pixel / Frozen.work if frozen else whole)
+            if isinstance(plan, FinetunePlan) and (crf_loss := plan.labels.crf_loss) and not on_gpu:
+                per_pixel += CRF_LOSS_SECONDS_PER_PIXEL * (1 - crf_loss.start)
             step = max(recipe.batch_size * recipe.size**2 * per_pixel, LEAST_STEP_SECONDS)
             times = plan.repeats if isinstance(plan, PretrainPlan) else fits
             seconds[stage] = times * (TRAINING_SECONDS + steps * step)

@@ -54,18 +54,18 @@ def within_time(chosen: Typed, asked: Typed, splits: Splits, classes: int, minut
         overlay(chosen, {"finetune": least, "arms": {"linear": {"decoder": "linear", "steps": 250, "crf": False}}}),
         asked,
     )
-    for choices in _additions(study, chosen, sum(map(len, splits.pool.values())), few):
+    for choices in _additions(study, sum(map(len, splits.pool.values())), few):
         for addition in choices:
-            larger = overlay(overlay(chosen, addition), asked)
+            larger = overlay(overlay(chosen, _on_strongest_arm(addition, chosen)), asked)
             cost = cost_of(settings_from(larger, "--set"), splits, classes)
             if cost.total_seconds <= seconds and cost.kept_bytes <= disk:
-                chosen |= larger
+                chosen = larger
                 break
     return chosen
 
 
-def _additions(study: FewLabelsStudy, chosen: Typed, pool: int, few: bool) -> Iterator[list[Typed]]:
-    """Each is a list of choices, of which the first that fits is added to `chosen` before the next is asked for."""
+def _additions(study: FewLabelsStudy, pool: int, few: bool) -> Iterator[list[Typed]]:
+    """Each is a list of choices, of which the first that fits is taken."""
     may_download = study.finetune.dinov2.encoder == SMALL and "dinov2" not in study.weights.files
     encoders: list[Typed] = [{"encoder": BASE}] * may_download + [{"network": "foundation"}]
     taught = {"method": "self_training", "pool_images": POOL_IMAGES[0]}
@@ -80,12 +80,14 @@ def _additions(study: FewLabelsStudy, chosen: Typed, pool: int, few: bool) -> It
         yield [{"finetune": {"dinov2": {"views": 4}}}]
     if pool > POOL_IMAGES[0]:
         yield [{"arms": {"self-training": taught | {"pool_images": images}}} for images in POOL_IMAGES[:0:-1]]
-    yield [overlay(_with_budgets(chosen), {"finetune": {"budgets": each}}) for each in ([25, 50, 100], [25, 100])]
+    yield [{"finetune": {"budgets": each}} for each in ([25, 50, 100], [25, 100])]
     yield [{"finetune": {"seeds": seeds}} for seeds in ([0, 1, 2], [0, 1])]
     yield [{"finetune": {"unet": {"runs": "full", "steps": 3000}}}]
 
 
-def _with_budgets(chosen: Typed) -> Typed:
-    """The curve that matters is the likely winner's."""
+def _on_strongest_arm(addition: Typed, chosen: Typed) -> Typed:
+    """Budgets go to the likely winner, whose curve is the one that matters."""
     strongest = next((name for name in ("self-training", "base") if name in chosen["arms"]), None)
-    return {"finetune": {"dinov2": {"runs": "full"}}, "arms": {strongest: {"runs": "all"}}} if strongest else {}
+    if not strongest or "budgets" not in addition.get("finetune", {}):
+        return addition
+    return overlay(addition, {"finetune": {"dinov2": {"runs": "full"}}, "arms": {strongest: {"runs": "all"}}})

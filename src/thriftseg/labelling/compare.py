@@ -11,11 +11,9 @@ from thriftseg.formats.card import CARD_FILE, ModelCard, StudyImages
 from thriftseg.formats.scores import HELD_OUT_FILE, HeldOutScores, SplitCounts
 from thriftseg.report import wording
 from thriftseg.report.intervals import Measurement, mean_over_seeds, measure, paired_difference
-from thriftseg.runtime import workspace
 from thriftseg.runtime.phrases import counted, fold, printable
+from thriftseg.runtime.workspace import BEST, BEST_FOLDER
 from thriftseg.settings.parsing import data_settings
-
-BEST = workspace.RESULTS / wording.BEST_FOLDER
 
 
 def compare(first: str, second: str, data: Path | None, assignments: list[str], *, as_json: bool) -> None:
@@ -27,7 +25,11 @@ def compare(first: str, second: str, data: Path | None, assignments: list[str], 
     if not (difference := paired_difference(after, before)):
         raise ThriftsegError(f"{first} and {second} have no seed in common; compare them on new images with --data")
     means = [mean_over_seeds([each[seed] for seed in before.keys() & after.keys()]).mean for each in (before, after)]
-    notes = ["Each arm was chosen on these images, which flatters both a little."] * scores[0].out_of_fold
+    notes = [
+        f"The arm of {printable(name)} was chosen on these images, which flatters it a little."
+        for name, each in zip((first, second), scores, strict=True)
+        if each.out_of_fold
+    ]
     if as_json:
         result = {"mean": difference.mean, "interval": [difference.low, difference.high], "outcome": difference.outcome}
         print(json.dumps({"miou": means, "difference": result, "images": images, "notes": notes}, indent=1))
@@ -45,7 +47,7 @@ def compare(first: str, second: str, data: Path | None, assignments: list[str], 
 def _model(name: str, spare: Path, *, whole: bool) -> Path:
     """A model's, a results or a study's folder; or a DVC experiment or commit of the study in this folder."""
     if Path(name).exists():
-        folders = (Path(name, inside) for inside in ("", wording.BEST_FOLDER, BEST))
+        folders = (Path(name, inside) for inside in ("", BEST_FOLDER, BEST))
         if not (found := next((folder for folder in folders if (folder / CARD_FILE).exists()), None)):
             raise ThriftsegError(f"{name}: holds no model; give a model's folder, or a study that has been run")
         return found

@@ -71,7 +71,7 @@ def suggest(study: Path, count: int, out: Path, tool: str, assignments: list[str
         stop_on(problems)
         mention(problems)
         pool = _candidates(found, data)
-        model = Segmenter.load(best) if ((best := workspace.RESULTS / "best") / CARD_FILE).exists() else None
+        model = Segmenter.load(workspace.BEST) if (workspace.BEST / CARD_FILE).exists() else None
         chosen, doubts = _choose(found, pool, count, model, weights)
         with replacing_folder(out) as folder:
             advice = _write(folder, found, chosen, doubts, model, tool).replace(str(folder), str(out))

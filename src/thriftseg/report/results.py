@@ -10,8 +10,8 @@ from thriftseg.formats.scores import HELD_OUT_FILE, MODEL_FOLDER, HeldOutScores,
 from thriftseg.report import data_files, page, rounds, text
 from thriftseg.report.arms import Comparison, read_arms
 from thriftseg.report.study import StudyResults
-from thriftseg.report.wording import BEST_FOLDER
 from thriftseg.runtime.files import replacing, replacing_folder
+from thriftseg.runtime.workspace import BEST_FOLDER
 
 __all__ = ["StudyResults", "write_results"]
 

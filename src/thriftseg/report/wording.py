@@ -7,8 +7,8 @@ from thriftseg.report.arms import ArmResult, Comparison
 from thriftseg.report.intervals import Estimate
 from thriftseg.report.study import StudyResults
 from thriftseg.runtime.phrases import counted, some_of
+from thriftseg.runtime.workspace import BEST_FOLDER
 
-BEST_FOLDER = "best"
 MOST_NAMES = 12
 MISSING = "\N{EN DASH}"
 

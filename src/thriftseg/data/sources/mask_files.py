@@ -11,21 +11,21 @@ from numpy.typing import NDArray
 from thriftseg.data.catalog import Catalog, Pixels, Problem
 from thriftseg.data.checking.problems import blocker_from, problem_from
 from thriftseg.data.images import turn_upright
-from thriftseg.data.masks import code_of, describe_code, read_stored_mask, runs_of
+from thriftseg.data.masks import describe_code, read_stored_mask, runs_of
 from thriftseg.data.sources import undrawn
 from thriftseg.data.sources.annotations import Turns, note_empty, number_classes
-from thriftseg.data.sources.class_lists import ClassList, Entry, clean_name, find_class_list, is_background, is_ignored
+from thriftseg.data.sources.class_lists import ClassList, clean_name, find_class_list
 from thriftseg.data.sources.mask_classes import Meaning, interpret
 from thriftseg.data.sources.mask_values import SOLID_SHARE, Evidence, MaskFacts, examine_mask
 from thriftseg.data.sources.patterns import Match
+from thriftseg.data.sources.sparse_masks import sparse_files, with_blank_as_void
 from thriftseg.data.sources.tree import Tree
 from thriftseg.errors import ThriftsegError
 from thriftseg.formats.labels import VOID
-from thriftseg.runtime.phrases import fold, some_of
+from thriftseg.runtime.phrases import some_of
 from thriftseg.runtime.threads import map_in_threads
 
 _LAYOUT_NAMES = {"labelmap.txt": "CVAT segmentation masks", "_classes.csv": "Roboflow PNG masks"}
-_BLANK_NAMES, _MOST_NUMBERED = ("unlabelled", "unlabeled", "undrawn", "void", "ignore"), 32
 _MOST_IGNORED = 0.1
 """The share of a mask that strays may cover before it counts as a bad file."""
 
@@ -38,8 +38,8 @@ def add_masks(tree: Tree, masks: dict[Path, list[Match]], catalog: Catalog) -> N
     try:
         listed = find_class_list(tree)
         catalog.layout = _LAYOUT_NAMES.get(listed.file.name if listed else "", catalog.layout)
-        if sparse := {} if labels else _sparse_files(facts, listed, tree):
-            listed = listed and replace(listed, entries=[_void_if_blank(entry) for entry in listed.entries])
+        if sparse := {} if labels else sparse_files(facts, listed, tree):
+            listed = listed and with_blank_as_void(listed)
             facts |= {file: facts[file].without_blank(first) for file, first in sparse.items()}
             catalog.notes.append(undrawn.NOTE)
         evidence, contents = Evidence(), {file: each for file, each in facts.items() if len(each.values)}
@@ -81,42 +81,6 @@ def _examine_all(pairs: list[tuple[Path, Path]], catalog: Catalog) -> tuple[dict
         if not each.turned:
             turns.see(image, each.shape)
     return facts, turns
-
-
-def _sparse_files(facts: dict[Path, MaskFacts], listed: ClassList | None, tree: Tree) -> dict[Path, int]:
-    """Those whose blank pixels are unlabelled, each with the number that stands for class 0 in it."""
-
-    def drawn(each: MaskFacts) -> set[int]:
-        common = each.painted[each.painted[:, 2] >= 0.01 * each.painted[:, 2].max(initial=0)]
-        return set(common[:, int(each.kind != "palette")].tolist())
-
-    entries = [entry for entry in (listed.entries if listed else ()) if not is_ignored(entry.name)]
-    backgrounds = {
-        entry.value or (entry.colour and code_of(entry.colour)) for entry in entries if is_background(entry.name)
-    }
-    highest = max((number for each in facts.values() for number in drawn(each) if number < VOID), default=0)
-    # With a value for each listed class and 0 besides, 0 is none of them.
-    counts_from_1 = highest == len(entries) and None in backgrounds
-    backgrounds |= {1} if counts_from_1 else set()
-    marks = {}
-    for file, each in facts.items():
-        if codes := drawn(each):
-            has_background = len(codes) > 1 and bool(codes & backgrounds or (0 in codes and each.is_even))
-            marks[file] = undrawn.Marks(each.are_strokes, each.is_even, len(codes), has_background)
-    where = undrawn.where_unlabelled(list(marks.values()), tree.settings.undrawn, tree.root)
-    has_void_field = any(each.values[each.values[:, 2].argmax(), 1] == VOID for each in facts.values())
-    if where == "nowhere" or (where == "everywhere" and has_void_field):
-        return {}
-    files = [file for file in facts if where == "everywhere" or file not in marks or marks[file].are_strokes]
-    is_named = any(entry.value is not None for entry in entries) or (
-        listed and fold(listed.entries[0].name) in _BLANK_NAMES
-    )
-    first = int(not is_named and not any(0 in drawn(facts[file]) for file in files) and highest < _MOST_NUMBERED)
-    return dict.fromkeys(files, first)
-
-
-def _void_if_blank(entry: Entry) -> Entry:
-    return replace(entry, name="void") if fold(entry.name) in _BLANK_NAMES else entry
 
 
 def _examine(mask: Path) -> MaskFacts | Problem:

@@ -34,3 +34,9 @@ def test_a_study_lasts_as_long_as_its_longest_training_however_idle_the_other_co
 
     assert seconds(7000, 3000) == pytest.approx(seconds(7000, 7000), rel=0.01)
     assert seconds(7000, 3000) > 1.3 * seconds(5000, 5000)
+
+
+def test_features_that_one_arm_alone_needs_are_computed_on_its_own_core():
+    work, features = {"small": 100, "linear": 10, "base": 100}, {"small": 50, "linear": 50, "base": 200}
+    assert estimate._longest(work, features, {"small": "S", "linear": "S", "base": "B"}, cores=2) == 100 + 2 * 200
+    assert estimate._longest(work, features, {"small": "B", "linear": "S", "base": "B"}, cores=2) == 100 + 200

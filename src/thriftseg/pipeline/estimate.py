@@ -2,7 +2,8 @@
 
 import math
 import timeit
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Mapping
 from functools import cache
 from itertools import chain
 from typing import NamedTuple
@@ -31,7 +32,8 @@ LEAST_STEP_SECONDS = 0.01
 """Python and the loader take about this long, however quick the device."""
 BUSY_SHARE = 0.9
 """Of the time, since the last training leaves other cores idle."""
-OPENVINO_SHARE = 0.6
+OPENVINO_SHARES = {torch.bfloat16: 0.6, None: 0.95}
+"""Of torch's time for a transformer, by the precision that the CPU has."""
 LABEL_SECONDS_PER_PIXEL = 6e-8
 """From logits to a scored mask."""
 BEST_COPIES = 3
@@ -79,22 +81,23 @@ class Estimate(NamedTuple):
     kept_bytes: int
     """Of cached features, and of the weights that DVC and MLflow each keep."""
     longest_seconds: float
-    """Of the training that takes longest on its share of the cores. The study waits for it, even with others idle."""
+    """Of the longest training and its features, on its share of the cores. The others may be idle meanwhile."""
 
     @property
     def total_seconds(self) -> float:
-        training = max(sum(self.seconds.values()), self.longest_seconds)
-        return (STUDY_SECONDS + training + self.features_seconds) / BUSY_SHARE
+        shared_out = sum(self.seconds.values()) + self.features_seconds
+        return (STUDY_SECONDS + max(shared_out, self.longest_seconds)) / BUSY_SHARE
 
 
 def estimate(plans: dict[str, StagePlan], data: DataSize, cores: int) -> Estimate:
     """`cores` are those of the whole study, if it runs on a CPU."""
     on_gpu = default_device().type == "cuda"
-    ranks, runtime_share = (torch.cuda.device_count(), 1) if on_gpu else (cores, OPENVINO_SHARE)
+    ranks = torch.cuda.device_count() if on_gpu else cores
+    runtime_share = 1 if on_gpu else OPENVINO_SHARES[autocast_dtype(default_device())]
     scored, fits, pool = data.val + data.test * (not data.folds), data.folds + 1, len(data.pool or data.train)
     seconds, kept_bytes, weights = {}, 0, dict[str, int]()
     cached: dict[object, tuple[Measured, list[int]]] = {}
-    own_features = {}
+    own_features, feature_keys = {}, {}
 
     def predicting(plan: FinetunePlan, shapes: Shapes, *, from_cache: bool = True) -> float:
         measured, sizes = _measure(plan.architecture, data.classes), _pixels(plan.scale, shapes)
@@ -125,7 +128,7 @@ def estimate(plans: dict[str, StagePlan], data: DataSize, cores: int) -> Estimat
             cached[taught_by] = teacher, _pixels(Scale(short_side=taught_by[1]), taught)
         if isinstance(plan, FinetunePlan):
             seconds[stage] += predicting(plan, data.val) * plan.recipe.validations * (not data.folds)
-            key = plan.architecture.encoder, measured.feature_bytes_per_pixel, plan.scale
+            key = feature_keys[stage] = plan.architecture.encoder, measured.feature_bytes_per_pixel, plan.scale
             parts = _cached_sizes(plan, data, scored)
             cached |= {(key, part): (measured, sizes) for part, sizes in parts.items()}
             own_features[stage] = sum(map(measured.seconds, chain(*parts.values()))) * runtime_share / ranks
@@ -141,9 +144,21 @@ def estimate(plans: dict[str, StagePlan], data: DataSize, cores: int) -> Estimat
     kept_bytes += sum(weights.values()) + BEST_COPIES * max(weights.values(), default=0)
     kept_bytes += round(sum(measured.feature_bytes_per_pixel * sum(sizes) for measured, sizes in cached.values()))
     features_seconds = sum(sum(map(measured.seconds, sizes)) for measured, sizes in cached.values())
-    longest = max(work / max(round(ranks * work / sum(seconds.values())), 1) for work in seconds.values())
+    longest = 0 if on_gpu else _longest(seconds, own_features, feature_keys, cores)
     seconds = {stage: work / ranks + STAGE_SECONDS for stage, work in seconds.items()}
-    return Estimate(seconds, features_seconds * runtime_share / ranks, own_features, kept_bytes, longest * (not on_gpu))
+    return Estimate(seconds, features_seconds * runtime_share / ranks, own_features, kept_bytes, longest)
+
+
+def _longest(work: dict[str, float], features: dict[str, float], keys: Mapping[str, object], cores: int) -> float:
+    """`work` is on one core, and `features` on all. Only trainings with the same key help with each other's."""
+    sharing = Counter(keys.values())
+
+    def seconds(stage: str) -> float:
+        threads = max(round(cores * work[stage] / sum(work.values())), 1)
+        helpers = sharing[keys[stage]] - 1 if stage in keys else 0
+        return work[stage] / threads + features.get(stage, 0) * cores / min(threads + helpers, cores)
+
+    return max(map(seconds, work))
 
 
 def _cached_sizes(plan: FinetunePlan, data: DataSize, scored: Shapes) -> dict[object, list[int]]:

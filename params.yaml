@@ -107,7 +107,7 @@ finetune:
   validations: null
   precision: auto
   short_side: size           # at which images are predicted; `size` is the crops' own
-  zoom: none                 # a range of zooms, or none for random resized crops
+  zoom: null                 # a range of zooms, or none for random resized crops
   loss: null                 # jaccard, cross_entropy or both
   label_smoothing: 0
   encoder_rate: null

@@ -89,7 +89,7 @@ pretrain:
 finetune:
   seeds: [0, 1, 2]
   budgets: []
-  epochs: 70
+  epochs: 40
   batch_size: 15
   size: 64
   optimiser: adamw
@@ -101,7 +101,7 @@ finetune:
   validations: 5
   precision: auto
   short_side: size
-  zoom: none
+  zoom: [0.8, 1.25]
   loss: both
   label_smoothing: 0
   encoder_rate: 0.001
